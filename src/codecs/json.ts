@@ -1,0 +1,81 @@
+import { isKeyfoldError } from '../base/errors.js'
+import type { Codec } from './codec.js'
+import { canonicalJson, canonicalJsonText, parseJson, stringifyJson } from './exact-json.js'
+import { MAX_NUMBER_DIGITS } from './limits.js'
+import { decodeUtf8 } from './primitives.js'
+
+/** JSON in UTF-8, with integers beyond 2^53 as bigints. `T` is not checked: see `validated` for that. */
+export function json<T = unknown>(): Codec<T> {
+  const codec: Codec<T> = {
+    encode: (value) => Buffer.from(stringifyJson(value)),
+    decode: (bytes) => parseJson(decodeUtf8(bytes)) as T,
+    canonical: canonicalJsonBytes,
+  }
+  // Kafka places and compacts by a key's bytes, so writers that order its fields differently must still agree.
+  const keyCodec: Codec<T> = { ...codec, encode: (key) => Buffer.from(canonicalJson(key)) }
+  return { ...codec, bind: ({ role }) => (role === 'key' ? keyCodec : codec) }
+}
+
+/** Bytes that are not JSON have no other spelling, and stand for themselves. */
+export function canonicalJsonBytes(bytes: Buffer): Buffer {
+  if (isPlainlyCanonical(bytes)) return bytes
+  try {
+    const text = decodeUtf8(bytes)
+    const canonical = canonicalJsonText(text)
+    return canonical === text ? bytes : Buffer.from(canonical)
+  } catch (error) {
+    if (isKeyfoldError(error)) return bytes
+    throw error
+  }
+}
+
+const QUOTE = 0x22
+const COMMA = 0x2c
+const MINUS = 0x2d
+const ZERO = 0x30
+const NINE = 0x39
+const COLON = 0x3a
+const BACKSLASH = 0x5c
+const OPEN_BRACE = 0x7b
+const CLOSE_BRACE = 0x7d
+
+/** Recognises the usual keys without allocating: a string, an integer, or a flat object of those in sorted order. */
+function isPlainlyCanonical(bytes: Buffer): boolean {
+  if (bytes[0] !== OPEN_BRACE) return skipScalar(bytes, 0) === bytes.length
+  let at = 0
+  let previousName = -1
+  do {
+    const name = at + 1
+    if (bytes[name] !== QUOTE) return false
+    at = skipScalar(bytes, name)
+    if (at < 0 || bytes[at] !== COLON || (previousName > 0 && !sortsBefore(bytes, previousName, name))) return false
+    previousName = name
+    at = skipScalar(bytes, at + 1)
+  } while (at > 0 && bytes[at] === COMMA)
+  return at === bytes.length - 1 && bytes[at] === CLOSE_BRACE
+}
+
+/** The end of a string without escapes or of an integer's digits, or -1. */
+function skipScalar(bytes: Buffer, start: number): number {
+  let at = start
+  if (bytes[at] === QUOTE) {
+    for (at++; at < bytes.length && bytes[at] !== BACKSLASH; at++) if (bytes[at] === QUOTE) return at + 1
+    return -1
+  }
+  if (bytes[at] === ZERO) return at + 1
+  if (bytes[at] === MINUS) at++
+  if (!(bytes[at] > ZERO && bytes[at] <= NINE)) return -1
+  while (at < bytes.length && bytes[at] >= ZERO && bytes[at] <= NINE) at++
+  return at - start > MAX_NUMBER_DIGITS ? -1 : at
+}
+
+/** Compares two quoted names. Says no where they first differ outside ASCII, as bytes and UTF-16 can disagree there. */
+function sortsBefore(bytes: Buffer, first: number, second: number): boolean {
+  for (let i = 1; ; i++) {
+    const a = bytes[first + i]
+    const b = bytes[second + i]
+    if (b === QUOTE) return false
+    if (a === QUOTE) return true
+    if (a !== b) return a < b && a < 0x80
+  }
+}
