@@ -1,0 +1,68 @@
+import { readFile } from 'node:fs/promises'
+import { basename, delimiter, resolve } from 'node:path'
+import { cached } from './cache.js'
+import { mavenJars } from './maven.js'
+import { programsDir } from './paths.js'
+import { type Child, type LaunchOptions, launch, type RunOptions, type RunResult, run } from './process.js'
+
+export const KAFKA_VERSION = '4.4.0'
+
+/** Maven coordinates of Kafka's broker, tools, clients and Streams, with a logger. */
+export function kafkaDependencies(version = KAFKA_VERSION): string[] {
+  const artifacts = ['kafka_2.13', 'kafka-tools', 'kafka-clients', 'kafka-streams']
+  return [...artifacts.map((name) => `org.apache.kafka:${name}:${version}`), 'org.slf4j:slf4j-simple:1.7.36']
+}
+
+/** Trades peak speed for a cheap start. For tests only: in a benchmark it would cripple the peer. */
+export const QUICK_JVM = ['-XX:TieredStopAtLevel=1', '-XX:+UseSerialGC', '-XX:-UsePerfData']
+
+export interface JavaOptions {
+  /** Maven coordinates. Default: `kafkaDependencies()`. */
+  dependencies?: string[]
+  /** Default: `QUICK_JVM`. */
+  jvmArgs?: string[]
+}
+
+export interface JavaProgram {
+  run(args?: string[], options?: RunOptions): Promise<RunResult>
+  launch(args?: string[], options?: LaunchOptions): Child
+}
+
+function program(classPath: string[], mainClass: string, jvmArgs = QUICK_JVM): JavaProgram {
+  const logging = ['defaultLogLevel=warn', 'showDateTime=true'].map((option) => `-Dorg.slf4j.simpleLogger.${option}`)
+  const java = [...logging, '-Dfile.encoding=UTF-8', ...jvmArgs, '-cp', classPath.join(delimiter), mainClass]
+  return {
+    run: (args = [], options = {}) => run('java', [...java, ...args], options),
+    launch: (args = [], options = {}) => launch('java', [...java, ...args], options),
+  }
+}
+
+/** A main class that one of the dependencies holds. */
+export async function javaClass(mainClass: string, options: JavaOptions = {}): Promise<JavaProgram> {
+  return program(await mavenJars(options.dependencies ?? kafkaDependencies()), mainClass, options.jvmArgs)
+}
+
+/**
+ * Compiles a one-file program, unless the cache has it. `file` is absolute or relative to test/peers/programs/java,
+ * and is named after its main class, which has no package.
+ */
+export async function javaProgram(file: string, options: JavaOptions = {}): Promise<JavaProgram> {
+  const source = resolve(programsDir, 'java', file)
+  const mainClass = basename(source, '.java')
+  const jars = await mavenJars(options.dependencies ?? kafkaDependencies())
+  const classes = await cached(`java-${mainClass}`, [await readFile(source, 'utf8'), ...jars], (dir) => {
+    const flags = [...QUICK_JVM.map((flag) => `-J${flag}`), '-proc:none', '-encoding', 'UTF-8']
+    return run('javac', [...flags, '-cp', jars.join(delimiter), '-d', dir, source])
+  })
+  return program([classes, ...jars], mainClass, options.jvmArgs)
+}
+
+export type Properties = Record<string, string | number | boolean>
+
+/** The text of a Java properties file. */
+export function propertiesText(properties: Properties): string {
+  const escaped = (value: unknown) => String(value).replaceAll('\\', '\\\\').replaceAll('\n', '\\n')
+  return Object.entries(properties)
+    .map(([name, value]) => `${name}=${escaped(value)}\n`)
+    .join('')
+}
