@@ -1,0 +1,132 @@
+import { KeyfoldError } from '../base/errors.js'
+
+/** A reference is 32 bits: a page number, and a position in units of 8 bytes. Together they address 32 GiB. */
+const POSITION_BITS = 21
+const MAX_PAGES = 2 ** (32 - POSITION_BITS)
+const MAX_PAGE_BYTES = 8 << POSITION_BITS
+const FIRST_PAGE_BYTES = 16 * 1024
+
+/** Up to here sizes go in steps of 8 bytes; above, in eight steps per doubling. */
+const SMALL_BYTES = 512
+
+/** The first word of a free block, which no entry starts with. Its size and the next free block follow. */
+const FREE = -1
+
+/** Less waste than this isn't worth moving entries for. */
+const MIN_WASTE_BYTES = 8 * 1024 * 1024
+
+export const pageOf = (ref: number): number => ref >>> POSITION_BITS
+export const positionOf = (ref: number): number => (ref & ((1 << POSITION_BITS) - 1)) << 3
+const refOf = (page: number, position: number): number => (page << POSITION_BITS) | (position >> 3)
+
+/** The size of the block that holds `bytes`. */
+export function blockSize(bytes: number): number {
+  const slack = bytes <= SMALL_BYTES ? 7 : (1 << (28 - Math.clz32(bytes))) - 1
+  return (bytes + slack) & ~slack
+}
+
+function sizeClass(size: number): number {
+  if (size <= SMALL_BYTES) return size >> 3
+  const shift = 28 - Math.clz32(size)
+  return (SMALL_BYTES >> 3) + 8 * shift + (size >> shift)
+}
+
+const NO_BYTES: Buffer = Buffer.alloc(0)
+const NO_VIEW = new DataView(new ArrayBuffer(0))
+
+/**
+ * Off-heap blocks, with a free list per size. When sizes drift, as with values that only grow, freed blocks find no
+ * taker; `evacuate` then moves what lives to new pages a little at a time, and lets the old ones go.
+ */
+export class Arena {
+  /** Page 0 stays empty, so that the reference 0 means "none". */
+  readonly views: DataView[] = [NO_VIEW]
+  readonly buffers: Buffer[] = [NO_BYTES]
+  liveBytes = 0
+  /** Bytes of pages that have been written to. The rest are address space only. */
+  usedBytes = 0
+  readonly #pageEnds: number[] = [0]
+  readonly #unusedPages: number[] = []
+  readonly #freeLists = new Int32Array(sizeClass(2 ** 30) + 1)
+  #page = 0
+  #oldPages = new Set<number>()
+  #evacuatedTo = 0
+
+  /** `size` comes from `blockSize`, and is at least 16. */
+  allocate(size: number): number {
+    this.liveBytes += size
+    const list = sizeClass(size)
+    const reused = this.#freeLists[list]
+    if (reused !== 0) {
+      this.#freeLists[list] = this.views[pageOf(reused)].getInt32(positionOf(reused) + 8, true)
+      return reused
+    }
+    if (this.#pageEnds[this.#page] + size > this.buffers[this.#page].length) this.#addPage(size)
+    const position = this.#pageEnds[this.#page]
+    this.#pageEnds[this.#page] = position + size
+    this.usedBytes += size
+    return refOf(this.#page, position)
+  }
+
+  free(ref: number, size: number): void {
+    const view = this.views[pageOf(ref)]
+    const position = positionOf(ref)
+    this.liveBytes -= size
+    view.setInt32(position, FREE, true)
+    view.setInt32(position + 4, size, true)
+    if (this.#oldPages.size > 0 && this.#oldPages.has(pageOf(ref))) return
+    const list = sizeClass(size)
+    view.setInt32(position + 8, this.#freeLists[list], true)
+    this.#freeLists[list] = ref
+  }
+
+  get needsEvacuation(): boolean {
+    return this.#oldPages.size > 0 || this.usedBytes - this.liveBytes > Math.max(MIN_WASTE_BYTES, this.liveBytes / 2)
+  }
+
+  /** Goes through about `budgetBytes` of old pages. `move` must put a block elsewhere, and free it. */
+  evacuate(budgetBytes: number, move: (ref: number) => void): void {
+    if (this.#oldPages.size === 0) {
+      this.#oldPages = new Set([...this.buffers.keys()].filter((page) => this.buffers[page] !== NO_BYTES))
+      this.#freeLists.fill(0)
+      this.#page = 0
+    }
+    let budget = budgetBytes
+    for (const page of this.#oldPages) {
+      const view = this.views[page]
+      while (this.#evacuatedTo < this.#pageEnds[page]) {
+        if (budget <= 0) return
+        if (view.getInt32(this.#evacuatedTo, true) !== FREE) move(refOf(page, this.#evacuatedTo))
+        const size = view.getInt32(this.#evacuatedTo + 4, true)
+        this.#evacuatedTo += size
+        budget -= size
+      }
+      this.#release(page)
+    }
+  }
+
+  #addPage(neededBytes: number): void {
+    const page = this.#unusedPages.pop() ?? this.views.length
+    if (page >= MAX_PAGES) {
+      throw new KeyfoldError('INDEX_FULL', {
+        message: 'The keys and values in memory have reached the limit of 32 GiB.',
+        remedy: 'Use the LMDB store, or shard the table over several instances.',
+      })
+    }
+    const size = Math.max(neededBytes, Math.min(MAX_PAGE_BYTES, Math.max(FIRST_PAGE_BYTES, this.liveBytes)))
+    const buffer = Buffer.allocUnsafeSlow(size)
+    this.buffers[page] = buffer
+    this.views[page] = new DataView(buffer.buffer)
+    this.#pageEnds[page] = 0
+    this.#page = page
+  }
+
+  #release(page: number): void {
+    this.usedBytes -= this.#pageEnds[page]
+    this.buffers[page] = NO_BYTES
+    this.views[page] = NO_VIEW
+    this.#pageEnds[page] = this.#evacuatedTo = 0
+    this.#oldPages.delete(page)
+    this.#unusedPages.push(page)
+  }
+}

@@ -1,0 +1,313 @@
+import { Arena, blockSize, pageOf, positionOf } from './arena.js'
+import { copyBytes, hashBytes, sameBytes } from './bytes.js'
+
+/** An entry: this header, the key, the value. Offsets have 48 bits and partitions 16. */
+const KEY_LENGTH = 0
+const VALUE_LENGTH = 4
+const OFFSET_LOW = 8
+const OFFSET_HIGH = 12
+const PARTITION = 14
+const TIMESTAMP = 16
+const HEADER_BYTES = 24
+
+/** The key's length shares its word with the flags. The top bit stays clear: the arena marks free blocks with it. */
+const FLAG_SHIFT = 28
+const KEY_LENGTH_MASK = (1 << FLAG_SHIFT) - 1
+
+const FIRST_SLOT_BITS = 8
+const MAX_LOAD = 0.75
+const SLOTS_PER_SCAN = 512
+const TWO_32 = 2 ** 32
+
+/** The keys of a `RecordGroup`. A negative length is a null key. */
+export interface KeyColumns {
+  readonly count: number
+  readonly view: DataView
+  readonly keyStart: Int32Array
+  readonly keyLength: Int32Array
+}
+
+/**
+ * A hash table from key bytes to value bytes, a partition, an offset and a timestamp, all off the JavaScript heap.
+ * Keys are compared whole. It works as a cursor: `seek` points it at a key, and the accessors then speak of that key.
+ *
+ * ```ts
+ * const hashes = index.hashAll(group)
+ * for (let i = 0; i < group.count; i++) {
+ *   if (!index.seek(hashes[i], group.view, group.keyStart[i], group.keyLength[i])) {
+ *     index.insert(group.view, group.keyStart[i], group.keyLength[i], 0)
+ *   }
+ *   index.offset = group.offset[i]
+ * }
+ * ```
+ */
+export class KeyIndex {
+  size = 0
+  /** The page that holds the current entry. */
+  view: DataView = new DataView(new ArrayBuffer(0))
+  #ref = 0
+  #at = 0
+  #slot = 0
+  #hash = 0
+  /** Pairs of hash and arena reference, probed linearly from the hash's top bits. */
+  #slots = new Int32Array(2 << FIRST_SLOT_BITS)
+  #shift = 32 - FIRST_SLOT_BITS
+  #hashes = new Int32Array(0)
+  #allocatedBytes = 0
+  readonly #arena = new Arena()
+  /** Random, so that no set of keys is slow in every process. */
+  readonly #seed = (Math.random() * TWO_32) | 0
+
+  /** Memory in use. */
+  get bytes(): number {
+    return this.#arena.usedBytes + this.#slots.byteLength
+  }
+
+  hash(view: DataView, start: number, length: number): number {
+    return hashBytes(view, start, length, this.#seed)
+  }
+
+  /**
+   * Hashes a group's keys, and touches the memory that seeking them will need. These loads don't depend on each other,
+   * so the processor waits for their cache misses together rather than in turn. The result is reused by the next call.
+   */
+  hashAll({ count, view, keyStart, keyLength }: KeyColumns): Int32Array {
+    if (this.#hashes.length <= 2 * count) this.#hashes = new Int32Array(2 * count + 1)
+    const hashes = this.#hashes
+    const slots = this.#slots
+    const mask = slots.length - 1
+    const shift = this.#shift
+    const pages = this.#arena.views
+    let touched = 0
+    for (let i = 0; i < count; i++) hashes[i] = hashBytes(view, keyStart[i], keyLength[i], this.#seed)
+    for (let i = 0; i < count; i++) touched ^= slots[(hashes[i] >>> shift) << 1]
+    // The second half of the array collects the entries that the keys most likely are.
+    let found = count
+    for (let i = 0; i < count; i++) {
+      let slot = (hashes[i] >>> shift) << 1
+      while (slots[slot] !== hashes[i] && slots[slot + 1] !== 0) slot = (slot + 2) & mask
+      if (slots[slot + 1] !== 0) hashes[found++] = slots[slot + 1]
+    }
+    for (let i = count; i < found; i++) touched ^= pages[pageOf(hashes[i])].getInt32(positionOf(hashes[i]), true)
+    // Stored, or the compiler would drop the loads.
+    hashes[2 * count] = touched
+    return hashes
+  }
+
+  /** Points at the key's entry. If it has none, returns false and stays ready to `insert` it. */
+  seek(hash: number, view: DataView, start: number, length: number): boolean {
+    const slots = this.#slots
+    const mask = slots.length - 1
+    let slot = (hash >>> this.#shift) << 1
+    for (; slots[slot + 1] !== 0; slot = (slot + 2) & mask) {
+      if (slots[slot] !== hash) continue
+      this.#point(slots[slot + 1])
+      if (this.keyLength === length && sameBytes(this.view, this.#at + HEADER_BYTES, view, start, length)) {
+        this.#slot = slot
+        return true
+      }
+    }
+    this.#slot = slot
+    this.#hash = hash
+    return false
+  }
+
+  /** Adds the key that `seek` has just missed, with no flags and room for a value. The caller fills in the rest. */
+  insert(view: DataView, start: number, length: number, valueLength: number): void {
+    this.#allocate(view, start, length, valueLength, 0)
+    this.#slots[this.#slot] = this.#hash
+    if (++this.size > (this.#slots.length / 2) * MAX_LOAD) this.#grow()
+  }
+
+  /** Makes room for a value of another length. The value's bytes, place and timestamp must be written anew. */
+  resizeValue(valueLength: number): void {
+    if (valueLength === this.valueLength) return
+    const size = this.#blockSize()
+    if (blockSize(HEADER_BYTES + this.keyLength + valueLength) === size) {
+      this.view.setInt32(this.#at + VALUE_LENGTH, valueLength, true)
+      return
+    }
+    const old = this.#ref
+    this.#allocate(this.view, this.keyStart, this.keyLength, valueLength, this.flags)
+    this.#arena.free(old, size)
+  }
+
+  remove(): void {
+    this.#arena.free(this.#ref, this.#blockSize())
+    this.size--
+    // Close the hole, so that every entry can still be reached from its first slot.
+    const slots = this.#slots
+    const mask = slots.length - 1
+    let hole = this.#slot
+    for (let slot = (hole + 2) & mask; slots[slot + 1] !== 0; slot = (slot + 2) & mask) {
+      const first = (slots[slot] >>> this.#shift) << 1
+      if (((slot - first) & mask) < ((slot - hole) & mask)) continue
+      slots[hole] = slots[slot]
+      slots[hole + 1] = slots[slot + 1]
+      hole = slot
+    }
+    slots[hole] = slots[hole + 1] = 0
+  }
+
+  /**
+   * Points at each of the next few hundred entries and calls `visit`, which may change or remove that entry. Start
+   * with cursor 0, and pass on the result until it is 0 again. The index may change between calls: entries go by
+   * hash, so a key that stays throughout is visited exactly once.
+   */
+  scan(cursor: number, visit: () => void): number {
+    const slots = this.#slots
+    const slotCount = slots.length / 2
+    const first = cursor >>> this.#shift
+    const end = Math.min(first + SLOTS_PER_SCAN, slotCount)
+    const endHash = end * 2 ** this.#shift
+    const due: number[] = []
+    for (let index = first; index < first + slotCount; index++) {
+      const slot = (index % slotCount) << 1
+      const hash = slots[slot] >>> 0
+      if (slots[slot + 1] === 0) {
+        if (index >= end) break
+      } else if (hash >= cursor && hash < endHash) due.push(slots[slot], slots[slot + 1])
+    }
+    for (let i = 0; i < due.length; i += 2) {
+      this.#seekEntry(due[i], due[i + 1])
+      visit()
+    }
+    return endHash % TWO_32
+  }
+
+  /** Visits every entry, as `scan` does. */
+  forEach(visit: () => void): void {
+    for (let cursor = this.scan(0, visit); cursor !== 0; ) cursor = this.scan(cursor, visit)
+  }
+
+  /** Gives back memory that changes have left unused. Call it between changes; it moves the cursor. */
+  tidy(): void {
+    // Going several times faster than the changes keeps the waste bounded.
+    const budgetBytes = 64 * 1024 + 4 * this.#allocatedBytes
+    if (this.#arena.needsEvacuation) this.#arena.evacuate(budgetBytes, (ref) => this.#move(ref))
+    this.#allocatedBytes = 0
+  }
+
+  /** The page of `view`, as a buffer. */
+  get buffer(): Buffer {
+    return this.#arena.buffers[pageOf(this.#ref)]
+  }
+
+  get keyStart(): number {
+    return this.#at + HEADER_BYTES
+  }
+
+  get keyLength(): number {
+    return this.view.getInt32(this.#at + KEY_LENGTH, true) & KEY_LENGTH_MASK
+  }
+
+  get valueStart(): number {
+    return this.keyStart + this.keyLength
+  }
+
+  get valueLength(): number {
+    return this.view.getInt32(this.#at + VALUE_LENGTH, true)
+  }
+
+  /** A view of the key, good until the index changes. */
+  key(): Buffer {
+    return this.buffer.subarray(this.keyStart, this.valueStart)
+  }
+
+  /** A view of the value, good until the index changes. */
+  value(): Buffer {
+    const start = this.valueStart
+    return this.buffer.subarray(start, start + this.valueLength)
+  }
+
+  /** Three bits for the user of the index. */
+  get flags(): number {
+    return this.view.getInt32(this.#at + KEY_LENGTH, true) >>> FLAG_SHIFT
+  }
+
+  set flags(flags: number) {
+    this.view.setInt32(this.#at + KEY_LENGTH, (flags << FLAG_SHIFT) | this.keyLength, true)
+  }
+
+  get partition(): number {
+    return this.view.getUint16(this.#at + PARTITION, true)
+  }
+
+  set partition(partition: number) {
+    this.view.setUint16(this.#at + PARTITION, partition, true)
+  }
+
+  get offset(): number {
+    return this.view.getUint16(this.#at + OFFSET_HIGH, true) * TWO_32 + this.view.getUint32(this.#at + OFFSET_LOW, true)
+  }
+
+  set offset(offset: number) {
+    this.view.setUint32(this.#at + OFFSET_LOW, offset >>> 0, true)
+    this.view.setUint16(this.#at + OFFSET_HIGH, (offset / TWO_32) | 0, true)
+  }
+
+  get timestamp(): number {
+    return this.view.getFloat64(this.#at + TIMESTAMP, true)
+  }
+
+  set timestamp(timestamp: number) {
+    this.view.setFloat64(this.#at + TIMESTAMP, timestamp, true)
+  }
+
+  #point(ref: number): void {
+    this.#ref = ref
+    this.view = this.#arena.views[pageOf(ref)]
+    this.#at = positionOf(ref)
+  }
+
+  #seekEntry(hash: number, ref: number): void {
+    const slots = this.#slots
+    let slot = (hash >>> this.#shift) << 1
+    while (slots[slot + 1] !== ref) slot = (slot + 2) & (slots.length - 1)
+    this.#slot = slot
+    this.#point(ref)
+  }
+
+  #blockSize(): number {
+    return blockSize(HEADER_BYTES + this.keyLength + this.valueLength)
+  }
+
+  /** Gives the current slot a new block that holds the key. */
+  #allocate(keyView: DataView, keyStart: number, keyLength: number, valueLength: number, flags: number): void {
+    const size = blockSize(HEADER_BYTES + keyLength + valueLength)
+    this.#point(this.#arena.allocate(size))
+    this.#allocatedBytes += size
+    this.#slots[this.#slot + 1] = this.#ref
+    this.view.setInt32(this.#at + KEY_LENGTH, (flags << FLAG_SHIFT) | keyLength, true)
+    this.view.setInt32(this.#at + VALUE_LENGTH, valueLength, true)
+    copyBytes(keyView, keyStart, this.view, this.#at + HEADER_BYTES, keyLength)
+  }
+
+  #move(ref: number): void {
+    this.#point(ref)
+    this.#seekEntry(this.hash(this.view, this.keyStart, this.keyLength), ref)
+    const size = this.#blockSize()
+    const moved = this.#arena.allocate(size)
+    copyBytes(this.view, this.#at, this.#arena.views[pageOf(moved)], positionOf(moved), size)
+    this.#slots[this.#slot + 1] = moved
+    this.#arena.free(ref, size)
+  }
+
+  /** Slots go by the hash's top bits, so this reads and writes memory in order. */
+  #grow(): void {
+    const old = this.#slots
+    const slots = new Int32Array(2 * old.length)
+    const mask = slots.length - 1
+    const shift = --this.#shift
+    const current = old[this.#slot]
+    for (let from = 0; from < old.length; from += 2) {
+      if (old[from + 1] === 0) continue
+      let slot = (old[from] >>> shift) << 1
+      while (slots[slot + 1] !== 0) slot = (slot + 2) & mask
+      slots[slot] = old[from]
+      slots[slot + 1] = old[from + 1]
+    }
+    this.#slots = slots
+    this.#seekEntry(current, this.#ref)
+  }
+}

@@ -1,0 +1,172 @@
+import { At, Attribute, BATCH_HEADER_BYTES, BATCH_PREFIX_BYTES, MAGIC, stampCrc } from './batch.js'
+import { COMPRESSIONS, type Compression, compress } from './compression.js'
+import type { RecordGroup, RecordHeader } from './records.js'
+import { setInt64, viewOf } from './wire.js'
+
+export interface BatchHeader {
+  baseOffset?: number
+  leaderEpoch?: number
+  /** See `prepareCompression`. */
+  compression?: Compression
+  /** `Attribute` bits other than the codec. */
+  attributes?: number
+  /** Defaults to the last record's. The cleaner keeps the original's. */
+  lastOffsetDelta?: number
+  /** Defaults to the records' highest. */
+  maxTimestamp?: number
+  producerId?: number
+  producerEpoch?: number
+  baseSequence?: number
+}
+
+const NO_HEADERS: readonly RecordHeader[] = []
+
+function zigzag(value: number): number {
+  return value < 0 ? -2 * value - 1 : 2 * value
+}
+
+function varintSize(value: number): number {
+  let size = 1
+  for (let rest = zigzag(value); rest >= 128; rest /= 128) size++
+  return size
+}
+
+function fieldSize(bytes: Uint8Array | null): number {
+  return bytes ? varintSize(bytes.length) + bytes.length : 1
+}
+
+/** Encodes records into one batch. Call `reset` to build another in the same memory. */
+export class BatchBuilder {
+  count = 0
+  #buffer: Buffer
+  #at = BATCH_HEADER_BYTES
+  #baseTimestamp: number | undefined
+  #maxTimestamp = -1
+  #lastOffsetDelta = -1
+
+  constructor(capacity = 1024) {
+    this.#buffer = Buffer.allocUnsafe(Math.max(capacity, BATCH_HEADER_BYTES))
+  }
+
+  /** The size so far, uncompressed. */
+  get size(): number {
+    return this.#at
+  }
+
+  /** Timestamps are stored relative to `baseTimestamp`: by default the first record's. */
+  reset(baseTimestamp?: number): this {
+    this.count = 0
+    this.#at = BATCH_HEADER_BYTES
+    this.#baseTimestamp = baseTimestamp
+    this.#maxTimestamp = this.#lastOffsetDelta = -1
+    return this
+  }
+
+  append(
+    key: Uint8Array | null,
+    value: Uint8Array | null,
+    timestamp: number,
+    headers: readonly RecordHeader[] = NO_HEADERS,
+    offsetDelta: number = this.#lastOffsetDelta + 1,
+  ): this {
+    const headerFields =
+      headers.length === 0 ? undefined : headers.flatMap(({ name, value }) => [Buffer.from(name), value])
+    let size = fieldSize(key) + fieldSize(value) + varintSize(headers.length)
+    if (headerFields) for (const field of headerFields) size += fieldSize(field)
+    this.#beginRecord(size, timestamp, offsetDelta)
+    this.#field(key)
+    this.#field(value)
+    this.#varint(headers.length)
+    if (headerFields) for (const field of headerFields) this.#field(field)
+    return this
+  }
+
+  /** Appends a record that was read, with its key, value, headers and timestamp. */
+  appendFrom(group: RecordGroup, index: number, offsetDelta: number = this.#lastOffsetDelta + 1): this {
+    const keyLength = group.keyLength[index]
+    const start = group.keyStart[index]
+    const end = group.recordEnd[index]
+    this.#beginRecord(varintSize(keyLength) + end - start, group.timestamp[index], offsetDelta)
+    this.#varint(keyLength)
+    this.#at += group.buffer.copy(this.#buffer, this.#at, start, end)
+    return this
+  }
+
+  /** The encoded batch. It may lie in the builder's memory, and then lasts until the next `reset`. */
+  finish(header: BatchHeader = {}): Buffer {
+    const compression = this.count === 0 ? 'none' : (header.compression ?? 'none')
+    let batch = this.#buffer.subarray(0, this.#at)
+    if (compression !== 'none') {
+      batch = Buffer.concat([
+        batch.subarray(0, BATCH_HEADER_BYTES),
+        compress(compression, batch.subarray(BATCH_HEADER_BYTES)),
+      ])
+    }
+    const view = viewOf(batch)
+    setInt64(view, At.baseOffset, header.baseOffset ?? 0)
+    view.setInt32(At.length, batch.length - BATCH_PREFIX_BYTES)
+    view.setInt32(At.leaderEpoch, header.leaderEpoch ?? -1)
+    view.setInt8(At.magic, MAGIC)
+    view.setInt16(
+      At.attributes,
+      ((header.attributes ?? 0) & ~Attribute.compression) | COMPRESSIONS.indexOf(compression),
+    )
+    view.setInt32(At.lastOffsetDelta, header.lastOffsetDelta ?? this.#lastOffsetDelta)
+    setInt64(view, At.baseTimestamp, this.#baseTimestamp ?? -1)
+    setInt64(view, At.maxTimestamp, header.maxTimestamp ?? this.#maxTimestamp)
+    setInt64(view, At.producerId, header.producerId ?? -1)
+    view.setInt16(At.producerEpoch, header.producerEpoch ?? -1)
+    view.setInt32(At.baseSequence, header.baseSequence ?? -1)
+    view.setInt32(At.recordCount, this.count)
+    stampCrc(view, 0)
+    return batch
+  }
+
+  /** Writes what precedes the key, and makes room for `restBytes` after it. */
+  #beginRecord(restBytes: number, timestamp: number, offsetDelta: number): void {
+    this.#baseTimestamp ??= timestamp
+    const timestampDelta = timestamp - this.#baseTimestamp
+    const size = 1 + varintSize(timestampDelta) + varintSize(offsetDelta) + restBytes
+    const end = this.#at + varintSize(size) + size
+    if (end > this.#buffer.length) {
+      const grown = Buffer.allocUnsafe(Math.max(end, 2 * this.#buffer.length))
+      this.#buffer.copy(grown, 0, 0, this.#at)
+      this.#buffer = grown
+    }
+    this.#varint(size)
+    this.#buffer[this.#at++] = 0
+    this.#varint(timestampDelta)
+    this.#varint(offsetDelta)
+    if (timestamp > this.#maxTimestamp) this.#maxTimestamp = timestamp
+    this.#lastOffsetDelta = offsetDelta
+    this.count++
+  }
+
+  #varint(value: number): void {
+    let rest = zigzag(value)
+    for (; rest >= 128; rest = Math.floor(rest / 128)) this.#buffer[this.#at++] = (rest & 0x7f) | 0x80
+    this.#buffer[this.#at++] = rest
+  }
+
+  #field(bytes: Uint8Array | null): void {
+    this.#varint(bytes ? bytes.length : -1)
+    if (!bytes) return
+    this.#buffer.set(bytes, this.#at)
+    this.#at += bytes.length
+  }
+}
+
+/** The control batch that ends a transaction in one partition. `type` is a `MarkerType`. */
+export function markerBatch(marker: {
+  type: number
+  producerId: number
+  producerEpoch: number
+  timestamp: number
+  baseOffset?: number
+}): Buffer {
+  const key = Buffer.from([0, 0, 0, marker.type])
+  const versionAndCoordinatorEpoch = Buffer.alloc(6)
+  return new BatchBuilder(128)
+    .append(key, versionAndCoordinatorEpoch, marker.timestamp)
+    .finish({ ...marker, attributes: Attribute.control | Attribute.transactional })
+}

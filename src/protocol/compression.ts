@@ -1,0 +1,133 @@
+import { KeyfoldError, problemOf } from '../base/errors.js'
+import { lazyModule } from '../base/lazy.js'
+import { MAX_DECOMPRESSED_BYTES } from './limits.js'
+import { WireReader } from './wire.js'
+
+/** In the order of their numbers in a batch's attributes. */
+export const COMPRESSIONS = ['none', 'gzip', 'snappy', 'lz4', 'zstd'] as const
+export type Compression = (typeof COMPRESSIONS)[number]
+
+const zlib = lazyModule<typeof import('node:zlib')>('node:zlib')
+const snappy = lazyModule<typeof import('snappy')>('snappy')
+const lz4 = lazyModule<typeof import('lz4-napi')>('lz4-napi')
+const zstd = lazyModule<{
+  isLoaded: Promise<void>
+  compress(data: Uint8Array): Buffer
+  decompress(data: Uint8Array, maxSize: number): Buffer
+}>('@foxglove/wasm-zstd')
+
+let zstdIsLoaded = false
+
+/** Await this before using a codec: zstd is WebAssembly, which loads asynchronously. Undefined means "ready". */
+export function prepareCompression(compression: Compression): Promise<void> | undefined {
+  if (compression !== 'zstd' || zstdIsLoaded) return undefined
+  return zstd().isLoaded.then(() => {
+    zstdIsLoaded = true
+  })
+}
+
+function withinLimit(size: number): number {
+  if (size > MAX_DECOMPRESSED_BYTES) throw new Error(`it expands past the limit of ${MAX_DECOMPRESSED_BYTES} bytes`)
+  return size
+}
+
+const XERIAL_MAGIC = Buffer.from('82534e4150505900', 'hex')
+const XERIAL_HEADER_BYTES = 16
+
+/** Java wraps snappy blocks in xerial's framing; librdkafka and franz-go send one bare block. */
+function snappyBlocks(data: Buffer): Buffer[] {
+  if (!data.subarray(0, XERIAL_MAGIC.length).equals(XERIAL_MAGIC)) return [data]
+  const reader = new WireReader(data)
+  reader.take(XERIAL_HEADER_BYTES)
+  const blocks: Buffer[] = []
+  while (reader.remaining > 0) blocks.push(data.subarray(reader.take(data.readInt32BE(reader.take(4))), reader.at))
+  return blocks
+}
+
+function unsnappy(data: Buffer): Buffer {
+  const blocks = snappyBlocks(data)
+  withinLimit(blocks.reduce((sum, block) => sum + new WireReader(block).unsignedVarint(), 0))
+  const parts = blocks.map((block) => snappy().uncompressSync(block) as Buffer)
+  return parts.length === 1 ? parts[0] : Buffer.concat(parts)
+}
+
+/** The most that an LZ4 frame can expand to, from its block headers. The library has no limit of its own. */
+function lz4Bound(data: Buffer): number {
+  if (data.readUInt32LE(0) !== 0x184d2204) throw new Error('it is no LZ4 frame')
+  const flags = data[4]
+  const maxBlockBytes = 1 << (8 + 2 * ((data[5] >> 4) & 7))
+  const checksumBytes = flags & 0x10 ? 4 : 0
+  let at = 7 + (flags & 0x08 ? 8 : 0) + (flags & 0x01 ? 4 : 0)
+  let bound = 0
+  for (let header = data.readInt32LE(at); header !== 0; header = data.readInt32LE(at)) {
+    const size = header & 0x7fffffff
+    bound += header < 0 ? size : Math.min(maxBlockBytes, size * 255)
+    at += 4 + size + checksumBytes
+  }
+  if (at + (flags & 0x04 ? 8 : 4) !== data.length) throw new Error('the LZ4 frame does not end with the batch')
+  return bound
+}
+
+const ZSTD_MAX_BLOCK_BYTES = 128 * 1024
+
+/** The same for zstd, whose decoder wants its room in advance: frames from Java don't state their size. */
+function zstdBound(data: Buffer): number {
+  let bound = 0
+  for (let at = 0; at < data.length; ) {
+    if (data.readUInt32LE(at) !== 0xfd2fb528) throw new Error('it is no zstd frame')
+    const flags = data[at + 4]
+    const windowBytes = flags & 0x20 ? 0 : 1
+    at += 5 + windowBytes + [0, 1, 2, 4][flags & 3] + [1 - windowBytes, 2, 4, 8][flags >> 6]
+    for (let last = 0; !last; ) {
+      const header = data.readUIntLE(at, 3)
+      const kind = (['raw', 'repeat', 'compressed'] as const)[(header >> 1) & 3]
+      bound += kind === 'compressed' ? ZSTD_MAX_BLOCK_BYTES : header >> 3
+      at += 3 + (kind === 'repeat' ? 1 : header >> 3)
+      last = header & 1
+    }
+    if (flags & 0x04) at += 4
+  }
+  return bound
+}
+
+type Transform = (data: Buffer) => Buffer
+
+const CODECS: Record<Compression, { compress: Transform; decompress: Transform }> = {
+  none: { compress: (data) => data, decompress: (data) => data },
+  gzip: {
+    compress: (data) => zlib().gzipSync(data),
+    decompress: (data) => zlib().gunzipSync(data, { maxOutputLength: MAX_DECOMPRESSED_BYTES }),
+  },
+  snappy: { compress: (data) => snappy().compressSync(data), decompress: unsnappy },
+  lz4: {
+    compress: (data) => lz4().compressFrameSync(data),
+    decompress(data) {
+      withinLimit(lz4Bound(data))
+      return lz4().decompressFrameSync(data)
+    },
+  },
+  zstd: {
+    compress: (data) => zstd().compress(data),
+    decompress: (data) => zstd().decompress(data, Math.min(zstdBound(data), MAX_DECOMPRESSED_BYTES)),
+  },
+}
+
+export function compress(compression: Compression, data: Buffer): Buffer {
+  return CODECS[compression].compress(data)
+}
+
+export function decompress(compression: Compression, data: Buffer): Buffer {
+  try {
+    return CODECS[compression].decompress(data)
+  } catch (cause) {
+    throw corruptBatch(`its ${compression} data can't be decompressed (${problemOf(cause)})`, cause)
+  }
+}
+
+export function corruptBatch(problem: string, cause?: unknown): KeyfoldError {
+  return new KeyfoldError('CORRUPT_BATCH', {
+    message: `A record batch is corrupt: ${problem}.`,
+    remedy: 'Check the producer that wrote it and the disk that holds it.',
+    cause,
+  })
+}

@@ -1,0 +1,6 @@
+export * from './admin.js'
+export * from './cluster.js'
+export * from './data.js'
+export * from './groups.js'
+export * from './keyfold.js'
+export * from './transactions.js'

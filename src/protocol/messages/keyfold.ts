@@ -1,0 +1,71 @@
+// Requests that only a keyfold broker answers. Their keys lie far above Kafka's, and other clients ignore them.
+import { api } from '../api.js'
+import { array, boolean, int16, int32, int64, nullableString, string } from '../schema.js'
+
+const outcome = { errorCode: int16, errorMessage: nullableString }
+
+/** Why a partition is not being cleaned right now. */
+export type CleanerWait =
+  | 'not-compacted'
+  | 'nothing-dirty'
+  | 'active-segment'
+  | 'below-ratio'
+  | 'min-lag'
+  | 'open-transaction'
+  | 'tombstone-retention'
+  | 'uncleanable'
+
+const waiting = {
+  /** A `CleanerWait`, or null when a clean is due or under way. */
+  waitingFor: nullableString,
+  /** When that wait ends by itself, or -1. */
+  waitingUntilMs: int64.or(-1),
+}
+
+/** Rolls and cleans a topic now. The minimum lag and tombstone retention still hold. */
+export const CompactTopic = api(27500, 'CompactTopic', {
+  versions: [0, 0],
+  flexibleFrom: 0,
+  request: { name: string },
+  response: {
+    ...outcome,
+    durationMs: int32,
+    partitions: array({
+      index: int32,
+      ...outcome,
+      bytesBefore: int64,
+      bytesAfter: int64,
+      recordsRemoved: int64,
+      /** Among `recordsRemoved`. */
+      tombstonesRemoved: int64,
+      ...waiting,
+    }),
+  },
+})
+
+/** A topic's segments, and where the cleaner stands in each partition. */
+export const DescribeLog = api(27501, 'DescribeLog', {
+  versions: [0, 0],
+  flexibleFrom: 0,
+  request: { name: string },
+  response: {
+    ...outcome,
+    partitions: array({
+      index: int32,
+      logStartOffset: int64,
+      /** Below it the log is clean. */
+      firstDirtyOffset: int64,
+      /** From it on the cleaner may not work yet. */
+      firstUncleanableOffset: int64,
+      lastStableOffset: int64,
+      highWatermark: int64,
+      cleanBytes: int64,
+      cleanableBytes: int64,
+      lastCleanMs: int64.or(-1),
+      overdue: boolean,
+      ...waiting,
+      /** The last one is the active segment. */
+      segments: array({ baseOffset: int64, sizeBytes: int64, oldestMs: int64.or(-1), newestMs: int64.or(-1) }),
+    }),
+  },
+})

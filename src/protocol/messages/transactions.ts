@@ -1,0 +1,59 @@
+// Idempotence and transactions. The versions stop short of KIP-890, whose rules differ.
+import { api } from '../api.js'
+import { array, boolean, int16, int32, int64, nullableString, string } from '../schema.js'
+import { partitionErrors } from './groups.js'
+
+const transaction = { transactionalId: string, producerId: int64, producerEpoch: int16 }
+const outcome = { throttleTimeMs: int32, errorCode: int16 }
+
+export const InitProducerId = api(22, 'InitProducerId', {
+  versions: [0, 4],
+  flexibleFrom: 2,
+  request: {
+    transactionalId: nullableString,
+    transactionTimeoutMs: int32,
+    producerId: int64.or(-1).since(3),
+    producerEpoch: int16.or(-1).since(3),
+  },
+  response: { ...outcome, producerId: int64.or(-1), producerEpoch: int16.or(-1) },
+})
+
+export const AddPartitionsToTxn = api(24, 'AddPartitionsToTxn', {
+  versions: [0, 3],
+  flexibleFrom: 3,
+  request: { ...transaction, topics: array({ name: string, partitions: array(int32) }) },
+  response: { throttleTimeMs: int32, topics: partitionErrors },
+})
+
+export const AddOffsetsToTxn = api(25, 'AddOffsetsToTxn', {
+  versions: [0, 3],
+  flexibleFrom: 3,
+  request: { ...transaction, groupId: string },
+  response: outcome,
+})
+
+export const EndTxn = api(26, 'EndTxn', {
+  versions: [0, 3],
+  flexibleFrom: 3,
+  request: { ...transaction, committed: boolean },
+  response: outcome,
+})
+
+export const TxnOffsetCommit = api(28, 'TxnOffsetCommit', {
+  versions: [0, 3],
+  flexibleFrom: 3,
+  request: {
+    transactionalId: string,
+    groupId: string,
+    producerId: int64,
+    producerEpoch: int16,
+    generationId: int32.or(-1).since(3),
+    memberId: string.since(3),
+    groupInstanceId: nullableString.since(3),
+    topics: array({
+      name: string,
+      partitions: array({ index: int32, offset: int64, leaderEpoch: int32.or(-1).since(2), metadata: nullableString }),
+    }),
+  },
+  response: { throttleTimeMs: int32, topics: partitionErrors },
+})
