@@ -1,0 +1,59 @@
+import type { Resolver, Schema, Type } from 'avsc'
+import { avroReader, exactLong, fromAvro, toAvro } from './avro-values.js'
+import type { ImportedSchema } from './client.js'
+import { type CompiledSchema, importPeer } from './dialect.js'
+import { RegistryCodec, type RegistryCodecOptions } from './registry-codec.js'
+
+type Avsc = typeof import('avsc')
+
+interface AvroSchema extends CompiledSchema {
+  type: Type
+}
+
+/** Avro in the Schema Registry wire format. Needs the package `avsc`. */
+export function avro<T = unknown>(options: RegistryCodecOptions): RegistryCodec<T> {
+  return new RegistryCodec({ schemaType: 'AVRO', load }, options)
+}
+
+async function load(): Promise<(schema: string, imports: ImportedSchema[]) => AvroSchema> {
+  const { default: avsc } = await importPeer('avsc', import('avsc'))
+  const read = await avroReader()
+  return (text, imports) => {
+    const type = compileType(avsc, [...imports.map(({ schema }) => schema), text])
+    // Confluent writes a top-level `bytes` value without its length.
+    const isRaw = type.typeName === 'bytes'
+    let resolver: Resolver | undefined
+    return {
+      type,
+      definition: JSON.parse(text),
+      writeIndexes: () => [],
+      encode(value, _indexes, fromText) {
+        const checked = toAvro(type, value, fromText, '')
+        return isRaw ? (checked as Buffer) : type.toBuffer(checked)
+      },
+      decode(body, _indexes, reader) {
+        if (isRaw) return Buffer.from(body)
+        if (reader && reader.type !== type) resolver ??= reader.type.createResolver(type)
+        return fromAvro(read(resolver ?? type, body))
+      },
+    }
+  }
+}
+
+/** Compiles the schemas in order, so that each can name the types before it, and returns the last. */
+function compileType(avsc: Avsc, schemas: string[]): Type {
+  const long = exactLong(avsc)
+  const nameOf = (schema: unknown): unknown => (schema as { type?: unknown } | null)?.type ?? schema
+  const options = {
+    registry: {},
+    typeHook(schema: Schema, nested: unknown): Type | undefined {
+      if (nameOf(schema) === 'long') return long
+      // avsc wraps unions whose branches JavaScript cannot tell apart, but does not know that our long is a number.
+      const numeric = Array.isArray(schema) ? schema.filter((branch) => NUMERIC_TYPES.has(nameOf(branch))) : []
+      return numeric.length > 1 ? new avsc.types.WrappedUnionType(schema, nested) : undefined
+    },
+  }
+  return schemas.map((text) => avsc.Type.forSchema(JSON.parse(text), options))[schemas.length - 1]
+}
+
+const NUMERIC_TYPES = new Set<unknown>(['int', 'long', 'float', 'double'])

@@ -1,0 +1,213 @@
+import { unescape as percentDecode } from 'node:querystring'
+import { KeyfoldError, problemOf } from '../../base/errors.js'
+import { MAX_REGISTRY_REPLY_BYTES, MAX_SCHEMA_REFERENCES, REGISTRY_TIMEOUT_MS } from '../limits.js'
+
+export interface SchemaRegistryOptions {
+  /** `user:password@` in it is taken as basic authentication. */
+  url: string
+  /** A function as `token` is called for each request, so that tokens can be renewed. */
+  auth?: { username: string; password: string } | { token: string | (() => string | Promise<string>) }
+  /** Sent with each request, such as Confluent Cloud's `target-sr-cluster`. */
+  headers?: Record<string, string>
+  timeoutMs?: number
+}
+
+export type SchemaType = 'AVRO' | 'PROTOBUF' | 'JSON'
+
+export interface SchemaReference {
+  /** The Avro full name, Protobuf import path or JSON Schema `$ref`. */
+  name: string
+  subject: string
+  version: number
+}
+
+export interface Schema {
+  schemaType: SchemaType
+  schema: string
+  references: SchemaReference[]
+}
+
+/** The text of a schema that another refers to, under the name that it is referred to by. */
+export interface ImportedSchema {
+  name: string
+  schema: string
+}
+
+type Reply = Partial<Schema> & { id?: number; error_code?: number; message?: string }
+
+const MEDIA_TYPE = 'application/vnd.schemaregistry.v1+json'
+/** No such subject, version or schema. */
+const NOT_FOUND_CODES = [40401, 40402, 40403]
+
+/** A client for Confluent Schema Registry, and for registries with the same API. */
+export function schemaRegistry(options: SchemaRegistryOptions): SchemaRegistry {
+  return new SchemaRegistry(options)
+}
+
+export class SchemaRegistry {
+  /** Without credentials, and so fit for messages. */
+  readonly url: string
+  readonly #auth: SchemaRegistryOptions['auth']
+  readonly #headers: Record<string, string>
+  readonly #timeoutMs: number
+
+  constructor({ url, auth, headers = {}, timeoutMs = REGISTRY_TIMEOUT_MS }: SchemaRegistryOptions) {
+    const parsed = URL.canParse(url) ? new URL(url) : undefined
+    // An @ past the host is a password with an unescaped / ? or #, part of which would pass for the address.
+    if (
+      !parsed ||
+      !/^https?:$/.test(parsed.protocol) ||
+      `${parsed.pathname}${parsed.search}${parsed.hash}`.includes('@')
+    ) {
+      throw new KeyfoldError('INVALID_OPTION', {
+        message: 'The Schema Registry address is not an http or https URL.',
+        remedy: 'Write it like https://registry.example.com:8081, and percent-encode any credentials in it.',
+      })
+    }
+    const { origin, pathname, username, password } = parsed
+    this.url = origin + pathname.replace(/\/+$/, '')
+    this.#auth =
+      auth ?? (username ? { username: percentDecode(username), password: percentDecode(password) } : undefined)
+    this.#headers = headers
+    this.#timeoutMs = timeoutMs
+  }
+
+  async schemaById(id: number): Promise<Schema> {
+    return this.#schemaOf(await this.#request(`/schemas/ids/${id}`))
+  }
+
+  async version(subject: string, version: number | 'latest'): Promise<Schema & { id: number }> {
+    const reply = await this.#request(`/subjects/${encodeURIComponent(subject)}/versions/${version}`)
+    return { ...this.#schemaOf(reply), id: this.#idOf(reply) }
+  }
+
+  /** The id of a schema that the subject has already. */
+  async lookUp(subject: string, schema: Schema): Promise<number> {
+    return this.#idOf(await this.#request(`/subjects/${encodeURIComponent(subject)}`, schema))
+  }
+
+  async register(subject: string, schema: Schema): Promise<number> {
+    return this.#idOf(await this.#request(`/subjects/${encodeURIComponent(subject)}/versions`, schema))
+  }
+
+  /** Everything that a schema refers to, each after what it needs itself. */
+  async imports({ references }: Schema): Promise<ImportedSchema[]> {
+    const imported: ImportedSchema[] = []
+    const seen = new Set<string>()
+    const visit = async ({ name, subject, version }: SchemaReference): Promise<void> => {
+      if (seen.has(name)) return
+      if (seen.add(name).size > MAX_SCHEMA_REFERENCES) {
+        throw new KeyfoldError('INVALID_SCHEMA', {
+          message: `The schema refers to more than ${MAX_SCHEMA_REFERENCES} others.`,
+          remedy: 'Merge some of them.',
+        })
+      }
+      const found = await this.version(subject, version)
+      for (const reference of found.references) await visit(reference)
+      imported.push({ name, schema: found.schema })
+    }
+    for (const reference of references) await visit(reference)
+    return imported
+  }
+
+  async #request(path: string, body?: Schema): Promise<Reply> {
+    const method = body ? 'POST' : 'GET'
+    const { headers, secret } = await this.#credentials()
+    const fail = (code: string, problem: string, remedy: string): KeyfoldError =>
+      new KeyfoldError(code, {
+        message: `The Schema Registry at ${this.url} ${secret ? problem.replaceAll(secret, '***') : problem} (${method} ${path}).`,
+        remedy,
+      })
+
+    let status: number
+    let reply: Reply | undefined
+    try {
+      const signal = AbortSignal.timeout(this.#timeoutMs)
+      const response = await fetch(this.url + path, { method, headers, body: body && JSON.stringify(body), signal })
+      status = response.status
+      reply = await readReply(response)
+    } catch (error) {
+      const timedOut = error instanceof Error && error.name === 'TimeoutError'
+      const reason = problemOf((error instanceof Error && error.cause) || error)
+      const problem = timedOut ? `did not answer within ${this.#timeoutMs} ms` : `could not be read: ${reason}`
+      throw fail('REGISTRY_UNAVAILABLE', problem, 'Check the address, and that the registry is running.')
+    }
+
+    if (status < 300 && reply) return reply
+    // What a server says about credentials may quote them.
+    if (status === 401 || status === 403) {
+      throw fail(
+        'REGISTRY_AUTH_FAILED',
+        `refused access with status ${status}`,
+        'Check the credentials and their rights.',
+      )
+    }
+    const says = `answered ${status}: ${reply?.message ?? 'not a Schema Registry reply'}`
+    if (NOT_FOUND_CODES.includes(reply?.error_code ?? 0)) {
+      throw fail('SCHEMA_NOT_FOUND', says, 'Check that this is the right registry and subject, or register the schema.')
+    }
+    if (status === 409) {
+      throw fail(
+        'SCHEMA_INCOMPATIBLE',
+        says,
+        "Make the change compatible, or change the subject's compatibility level.",
+      )
+    }
+    if (status === 422) throw fail('INVALID_SCHEMA', says, 'Correct the schema or the subject name.')
+    throw fail('REGISTRY_UNAVAILABLE', says, "Check the address, including its path, and the registry's log.")
+  }
+
+  async #credentials(): Promise<{ headers: Headers; secret?: string }> {
+    const auth = this.#auth
+    const fields: Record<string, string> = { accept: MEDIA_TYPE, 'content-type': MEDIA_TYPE, ...this.#headers }
+    let secret: string | undefined
+    if (auth) {
+      const isBearer = 'token' in auth
+      if (isBearer) secret = typeof auth.token === 'function' ? await auth.token() : auth.token
+      else secret = Buffer.from(`${auth.username}:${auth.password}`).toString('base64')
+      fields.authorization = `${isBearer ? 'Bearer' : 'Basic'} ${secret}`
+    }
+    try {
+      return { headers: new Headers(fields), secret }
+    } catch {
+      // The original error quotes the value.
+      throw new KeyfoldError('INVALID_OPTION', {
+        message: 'The Schema Registry token or a header holds a character that HTTP does not allow.',
+        remedy: 'Look for a line break in it.',
+      })
+    }
+  }
+
+  #schemaOf({ schemaType, schema, references }: Reply): Schema {
+    if (typeof schema !== 'string') throw this.#incomplete('schema')
+    return { schemaType: schemaType ?? 'AVRO', schema, references: references ?? [] }
+  }
+
+  #idOf({ id }: Reply): number {
+    if (typeof id !== 'number') throw this.#incomplete('id')
+    return id
+  }
+
+  #incomplete(field: string): KeyfoldError {
+    return new KeyfoldError('REGISTRY_UNAVAILABLE', {
+      message: `The reply from ${this.url} has no ${field}.`,
+      remedy: 'Check that this address serves the Confluent Schema Registry API.',
+    })
+  }
+}
+
+/** Undefined for a body that is not JSON, such as a proxy's error page. */
+async function readReply({ body }: Response): Promise<Reply | undefined> {
+  const chunks: Uint8Array[] = []
+  let size = 0
+  for await (const chunk of body ?? []) {
+    size += chunk.length
+    if (size > MAX_REGISTRY_REPLY_BYTES) throw new RangeError(`the reply exceeds ${MAX_REGISTRY_REPLY_BYTES} bytes`)
+    chunks.push(chunk)
+  }
+  try {
+    return JSON.parse(Buffer.concat(chunks).toString())
+  } catch {
+    return undefined
+  }
+}

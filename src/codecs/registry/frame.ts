@@ -1,0 +1,56 @@
+import { cannotDecode } from '../errors.js'
+
+/** A zero byte and a four-byte schema id. */
+export const HEADER_BYTES = 5
+
+export interface Frame {
+  id: number
+  /** Protobuf only: the path to the message through the schema's declarations. Empty for other formats. */
+  indexes: number[]
+}
+
+/** The schema id of `bytes[start..end)`, or -1 if they are not framed. */
+export function schemaIdOf(bytes: Buffer, start: number, end: number): number {
+  return end - start >= HEADER_BYTES && bytes[start] === 0 && bytes[start + 1] < 0x80
+    ? bytes.readInt32BE(start + 1)
+    : -1
+}
+
+export function readFrame(bytes: Buffer, hasIndexes: boolean): Frame & { body: Buffer } {
+  const id = schemaIdOf(bytes, 0, bytes.length)
+  if (id < 0) throw cannotDecode('The bytes do not start with a zero byte and a Schema Registry id.')
+  let at = HEADER_BYTES
+  const readZigzag = (): number => {
+    let value = 0
+    for (let shift = 0; shift < 28 && at < bytes.length; shift += 7) {
+      const byte = bytes[at++]
+      value |= (byte & 0x7f) << shift
+      if (byte < 0x80 && value % 2 === 0) return value / 2
+      if (byte < 0x80) break
+    }
+    throw cannotDecode('The Protobuf message indexes after the schema id are damaged.')
+  }
+  const indexes: number[] = []
+  if (hasIndexes) {
+    for (let count = readZigzag(); count > 0; count--) indexes.push(readZigzag())
+    if (indexes.length === 0) indexes.push(0)
+  }
+  return { id, indexes, body: bytes.subarray(at) }
+}
+
+export function writeFrame({ id, indexes }: Frame, body: Uint8Array): Buffer {
+  const header = [0, id >>> 24, id >>> 16, id >>> 8, id]
+  // The first message, which is the usual one, has a short form.
+  if (indexes.length === 1 && indexes[0] === 0) header.push(0)
+  else if (indexes.length > 0) {
+    for (const number of [indexes.length, ...indexes]) {
+      let rest = number * 2
+      for (; rest >= 0x80; rest >>>= 7) header.push(rest | 0x80)
+      header.push(rest)
+    }
+  }
+  const framed = Buffer.allocUnsafe(header.length + body.length)
+  framed.set(header)
+  framed.set(body, header.length)
+  return framed
+}

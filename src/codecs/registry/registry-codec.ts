@@ -1,0 +1,214 @@
+import { isKeyfoldError, KeyfoldError, problemOf } from '../../base/errors.js'
+import type { Codec, CodecContext } from '../codec.js'
+import { cannotDecode, cannotEncode } from '../errors.js'
+import { MAX_SCHEMA_IDS } from '../limits.js'
+import type { Schema, SchemaReference, SchemaRegistry } from './client.js'
+import type { CompiledSchema, Dialect } from './dialect.js'
+import { type Frame, HEADER_BYTES, readFrame, schemaIdOf, writeFrame } from './frame.js'
+
+export interface RegistryCodecOptions {
+  registry: SchemaRegistry
+  /** What to write with and read as. Without it, writes use the subject's latest schema and nothing is registered. */
+  schema?: string | object
+  /** The registered schemas that `schema` refers to. */
+  references?: SchemaReference[]
+  /** Default: `<topic>-key` or `<topic>-value`. */
+  subject?: string
+  /** Whether a `schema` that the subject lacks is registered. Default: true. */
+  register?: boolean
+}
+
+/** A codec for the Confluent wire format. Schemas load in the `prepare` calls, so the rest is synchronous. */
+export class RegistryCodec<T> implements Codec<T> {
+  readonly #dialect: Dialect
+  readonly #options: RegistryCodecOptions
+  /** By id: the schema, or why it will never be usable. */
+  readonly #schemas = new Map<number, CompiledSchema | KeyfoldError>()
+  readonly #loading = new Map<number, Promise<void>>()
+  readonly #loadOwnSchema = onceSuccessful(() => this.#compileOwnSchema())
+  #ownSchema: CompiledSchema | undefined
+  #writeFrame: Frame | undefined
+
+  constructor(dialect: Dialect, options: RegistryCodecOptions) {
+    if (!options?.registry) {
+      throw new KeyfoldError('INVALID_OPTION', {
+        message: `The ${dialect.schemaType} codec was given no registry.`,
+        remedy: 'Pass { registry: schemaRegistry({ url }) }.',
+      })
+    }
+    this.#dialect = dialect
+    this.#options = options
+  }
+
+  bind({ topic, role }: CodecContext): RegistryCodec<T> {
+    return new RegistryCodec(this.#dialect, { ...this.#options, subject: this.#options.subject ?? `${topic}-${role}` })
+  }
+
+  readonly prepareEncode: () => Promise<void> = onceSuccessful(async () => {
+    const id = await this.#findWriteId()
+    await this.prepareSchema(id)
+    this.#writeFrame = { id, indexes: this.#schema(id).writeIndexes() }
+  })
+
+  prepareDecode(bytes: Buffer, start: number, end: number): Promise<void> | undefined {
+    const id = schemaIdOf(bytes, start, end)
+    return id < 0 ? undefined : this.prepareSchema(id)
+  }
+
+  /** Loads one schema by id. Returns undefined when there is nothing to load. */
+  prepareSchema(id: number): Promise<void> | undefined {
+    if (this.#schemas.has(id) || this.#schemas.size >= MAX_SCHEMA_IDS) return undefined
+    let loading = this.#loading.get(id)
+    if (!loading) {
+      loading = this.#load(id).finally(() => this.#loading.delete(id))
+      this.#loading.set(id, loading)
+    }
+    return loading
+  }
+
+  encode(value: T): Buffer {
+    return this.#encode(value, this.#writeFrame, false)
+  }
+
+  /** @internal For values from files and the command line, where bytes are base64 and numbers may be strings. */
+  encodeFromText(value: unknown, frame = this.#writeFrame): Buffer {
+    return this.#encode(value, frame, true)
+  }
+
+  decode(bytes: Buffer): T {
+    const { id, indexes, body } = this.frameOf(bytes)
+    const schema = this.#schema(id)
+    try {
+      return schema.decode(body, indexes, this.#ownSchema) as T
+    } catch (error) {
+      throw cannotDecode(`The bytes cannot be read with schema ${id}: ${sentence(error)}`, error)
+    }
+  }
+
+  /** The key under schema id 0. It needs no schema, so it is the same in every process, with or without a registry. */
+  canonical(bytes: Buffer): Buffer {
+    if (schemaIdOf(bytes, 0, bytes.length) < 0) return bytes
+    const body = bytes.subarray(HEADER_BYTES)
+    const canonical = writeFrame({ id: 0, indexes: [] }, this.#dialect.canonicalBody?.(body) ?? body)
+    return canonical.equals(bytes) ? bytes : canonical
+  }
+
+  /** @internal */
+  frameOf(bytes: Buffer): Frame & { body: Buffer } {
+    return readFrame(bytes, this.#dialect.schemaType === 'PROTOBUF')
+  }
+
+  /**
+   * The schema that `bytes` were written with, as registered: parsed JSON with every attribute (`connect.name`, ...),
+   * or Protobuf source. The same object for the same id. Needs `prepareDecode`, as `decode` does.
+   */
+  writerSchema(bytes: Buffer): unknown {
+    return this.#schema(this.frameOf(bytes).id).definition
+  }
+
+  #encode(value: unknown, frame: Frame | undefined, fromText: boolean): Buffer {
+    if (!frame) throw notPrepared('prepareEncode()')
+    const schema = this.#schema(frame.id)
+    try {
+      return writeFrame(frame, schema.encode(value, frame.indexes, fromText))
+    } catch (error) {
+      const message = `The value does not fit schema ${frame.id}: ${sentence(error)}`
+      throw cannotEncode(message, 'Correct the value, or write with a schema that allows it.', error)
+    }
+  }
+
+  #schema(id: number): CompiledSchema {
+    const schema = this.#schemas.get(id)
+    if (schema instanceof KeyfoldError) throw schema
+    if (schema) return schema
+    if (this.#schemas.size < MAX_SCHEMA_IDS) throw notPrepared('prepareDecode()')
+    throw cannotDecode(`The data names more than ${MAX_SCHEMA_IDS} schema ids.`)
+  }
+
+  async #findWriteId(): Promise<number> {
+    const { registry, subject, register = true } = this.#options
+    if (subject === undefined) {
+      throw new KeyfoldError('INVALID_OPTION', {
+        message: 'The codec does not know its subject.',
+        remedy: 'Pass the subject option, or call bind({ topic, role }).',
+      })
+    }
+    const given = this.#givenSchema()
+    if (!given) return (await registry.version(subject, 'latest')).id
+    // A schema that cannot be used here must not reach the registry.
+    const own = await this.#loadOwnSchema()
+    own?.writeIndexes()
+    const id = await registry.lookUp(subject, given).catch((error) => {
+      if (register && isKeyfoldError(error, 'SCHEMA_NOT_FOUND')) return registry.register(subject, given)
+      throw error
+    })
+    if (own) this.#schemas.set(id, own)
+    return id
+  }
+
+  async #load(id: number): Promise<void> {
+    await this.#loadOwnSchema()
+    try {
+      this.#schemas.set(id, await this.#compile(await this.#options.registry.schemaById(id), `Schema ${id}`))
+    } catch (error) {
+      if (!isKeyfoldError(error, 'SCHEMA_NOT_FOUND', 'INVALID_SCHEMA')) throw error
+      this.#schemas.set(id, error)
+    }
+  }
+
+  #givenSchema(): Schema | undefined {
+    const { schema, references = [] } = this.#options
+    if (schema === undefined) return undefined
+    const text = typeof schema === 'string' ? schema : JSON.stringify(schema)
+    return { schemaType: this.#dialect.schemaType, schema: text, references }
+  }
+
+  async #compileOwnSchema(): Promise<CompiledSchema | undefined> {
+    const given = this.#givenSchema()
+    this.#ownSchema = given && (await this.#compile(given, "The codec's schema"))
+    return this.#ownSchema
+  }
+
+  async #compile(schema: Schema, label: string): Promise<CompiledSchema> {
+    if (schema.schemaType !== this.#dialect.schemaType) {
+      throw new KeyfoldError('INVALID_SCHEMA', {
+        message: `${label} is ${schema.schemaType}, not ${this.#dialect.schemaType}.`,
+        remedy: 'Use the codec or format for that kind of schema.',
+      })
+    }
+    const compile = await this.#dialect.load()
+    const imports = await this.#options.registry.imports(schema)
+    try {
+      return compile(schema.schema, imports)
+    } catch (cause) {
+      throw new KeyfoldError('INVALID_SCHEMA', {
+        message: `${label} cannot be compiled: ${sentence(cause)}`,
+        remedy: 'Correct it, and list what it imports in its references.',
+        cause,
+      })
+    }
+  }
+}
+
+/** Shares one call between all callers, and calls again only after a failure. */
+function onceSuccessful<T>(call: () => Promise<T>): () => Promise<T> {
+  let result: Promise<T> | undefined
+  return () => {
+    result ??= call().catch((error) => {
+      result = undefined
+      throw error
+    })
+    return result
+  }
+}
+
+function sentence(error: unknown): string {
+  return problemOf(error).replace(/\.?$/, '.')
+}
+
+function notPrepared(call: string): KeyfoldError {
+  return new KeyfoldError('SCHEMA_NOT_LOADED', {
+    message: 'The schema has not been loaded from the registry.',
+    remedy: `Await the codec's ${call} first.`,
+  })
+}

@@ -1,0 +1,23 @@
+import { KeyfoldError } from '../base/errors.js'
+
+/** Something wrong in a row. The reader adds the file and the line. */
+export function badRow(message: string, remedy: string): KeyfoldError {
+  return new KeyfoldError('INVALID_ROW', { message, remedy })
+}
+
+export function notUtf8(): KeyfoldError {
+  return badRow('The text is not valid UTF-8.', 'Save the file as UTF-8 (in a spreadsheet: "CSV UTF-8").')
+}
+
+export function rowTooLong(limit: number): KeyfoldError {
+  return badRow(
+    `The row is longer than ${limit / 1024 / 1024} MiB.`,
+    'Look for a quote or bracket that is never closed.',
+  )
+}
+
+/** Lists names from a file. They are quoted and cut short, since a file can hold anything. */
+export function listNames(names: string[]): string {
+  const shown = names.slice(0, 12).map((name) => JSON.stringify(name.slice(0, 40)))
+  return shown.join(', ') + (names.length > shown.length ? ', ...' : '') || 'none'
+}

@@ -1,0 +1,79 @@
+import type { Readable } from 'node:stream'
+import { isKeyfoldError, KeyfoldError } from '../base/errors.js'
+import { JsonParser } from './json-parser.js'
+import { isSpace, OPEN_BRACE, OPEN_BRACKET } from './json-scanner.js'
+import { MAX_ROW_BYTES } from './limits.js'
+import type { Row, RowOptions, RowParser } from './rows.js'
+import { Source } from './source.js'
+
+export interface ReadRowsOptions extends RowOptions {
+  signal?: AbortSignal
+}
+
+export interface RowBatch {
+  /** Never empty. Their buffers are not reused, but may be views of one chunk of the file. */
+  rows: Row[]
+  bytesRead: number
+  /** Undefined for a pipe. */
+  totalBytes: number | undefined
+}
+
+/**
+ * Reads JSON Lines, a JSON array, CSV or TSV, gzipped or not, from a path, `-` (standard input) or a stream of bytes.
+ * A bad row throws `INVALID_ROW`, with `details.line`, after every row before it has been yielded.
+ */
+export async function* readRows(input: string | Readable, options: ReadRowsOptions): AsyncGenerator<RowBatch> {
+  const { keyField, valueFormat } = options
+  if (keyField !== undefined && ['base64', 'int32', 'int64'].includes(valueFormat.name)) {
+    throw new KeyfoldError('INVALID_OPTION', {
+      message: `With a key field the whole row is the value, which the ${valueFormat.name} format cannot hold.`,
+      remedy: 'Use another value format, or rows with just a "key" and a "value".',
+    })
+  }
+  const source = new Source(input, options.signal)
+  let parser: RowParser | undefined
+  for await (const chunk of fromFirstText(source.chunks())) {
+    if (chunk) parser ??= await parserFor(source.name, chunk, options)
+    if (!parser) return
+    const rows: Row[] = []
+    const failure = await parser.parse(chunk, rows).then(
+      () => undefined,
+      (error: unknown) => error,
+    )
+    if (rows.length > 0) yield { rows, bytesRead: source.bytesRead, totalBytes: source.totalBytes }
+    if (failure) throw atLine(failure, source.name, parser.line)
+  }
+}
+
+/** Joins leading blank chunks to the first with text, which tells the kind of file. Ends with undefined. */
+async function* fromFirstText(chunks: AsyncIterable<Buffer>): AsyncGenerator<Buffer | undefined> {
+  let blank: Buffer[] | undefined = []
+  let blankBytes = 0
+  for await (const chunk of chunks) {
+    if (!blank) yield chunk
+    else {
+      blank.push(chunk)
+      blankBytes += chunk.length
+      if (chunk.every(isSpace) && blankBytes < MAX_ROW_BYTES) continue
+      yield Buffer.concat(blank)
+      blank = undefined
+    }
+  }
+  yield undefined
+}
+
+async function parserFor(name: string, head: Buffer, options: RowOptions): Promise<RowParser> {
+  const first = head.find((byte) => !isSpace(byte))
+  const looksLikeJson = first === OPEN_BRACE || first === OPEN_BRACKET
+  const isJson = looksLikeJson ? !/\.[ct]sv(\.gz)?$/i.test(name) : /\.(jsonl?|ndjson)(\.gz)?$/i.test(name)
+  return isJson ? new JsonParser(options) : new (await import('./csv-parser.js')).CsvParser(options)
+}
+
+function atLine(error: unknown, file: string, line: number): unknown {
+  if (!isKeyfoldError(error, 'INVALID_ROW', 'INVALID_JSON', 'ENCODE_FAILED')) return error
+  return new KeyfoldError('INVALID_ROW', {
+    message: `Line ${line} of ${file}: ${error.problem}`,
+    remedy: error.remedy,
+    details: { file, line },
+  })
+}
