@@ -1,13 +1,13 @@
 import type { Clock } from '../base/clock.js'
 import type { Logger } from '../base/logger.js'
-import type { LogManager } from '../log/index.js'
+import type { LogStore } from '../log/index.js'
 import type { Api } from '../protocol/api.js'
 import type { Decoded, Encodable, Shape } from '../protocol/schema.js'
 import type { Coordinators } from './coordinators.js'
 
 /** What a handler may know about the broker, the connection and the request's header. */
 export interface RequestContext {
-  logs: LogManager
+  logs: LogStore
   clock: Clock
   logger: Logger
   coordinators: Coordinators
