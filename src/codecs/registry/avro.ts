@@ -26,7 +26,7 @@ async function load(): Promise<(schema: string, imports: ImportedSchema[]) => Av
     return {
       type,
       definition: JSON.parse(text),
-      writeIndexes: () => [],
+      prepareWrite: () => [],
       encode(value, _indexes, fromText) {
         const checked = toAvro(type, value, fromText, '')
         return isRaw ? (checked as Buffer) : type.toBuffer(checked)

@@ -1,4 +1,4 @@
-import { KeyfoldError } from '../../base/errors.js'
+import { KeyfoldError, problemOf } from '../../base/errors.js'
 import { describeValue } from '../errors.js'
 import type { ImportedSchema, SchemaType } from './client.js'
 
@@ -15,8 +15,8 @@ export interface Dialect {
 export interface CompiledSchema {
   /** Parsed JSON for Avro and JSON Schema, source text for Protobuf. */
   definition: unknown
-  /** The indexes that new records get. */
-  writeIndexes(): number[]
+  /** Throws if records cannot be written with this schema. Returns the indexes that they get. */
+  prepareWrite(): number[]
   /** With `fromText`, the value came from a file: bytes are base64, and numbers may be strings. */
   encode(value: unknown, indexes: number[], fromText: boolean): Uint8Array
   /** `reader` is the schema that the program was written against, if it named one. */
@@ -63,4 +63,17 @@ export function mapFields(fields: object, map: (value: unknown, name: string) =>
 
 export function mismatch(expected: string | undefined, value: unknown, path: string): TypeError {
   return new TypeError(`${path || 'it'} should be ${expected}, but is ${describeValue(value)}`)
+}
+
+export function cannotCompile(label: string, cause: unknown): KeyfoldError {
+  return new KeyfoldError('INVALID_SCHEMA', {
+    message: `${label} cannot be compiled: ${sentence(cause)}`,
+    remedy: 'Correct it, and list what it imports in its references.',
+    cause,
+  })
+}
+
+/** A library's message, with one full stop. */
+export function sentence(error: unknown): string {
+  return problemOf(error).replace(/\.?$/, '.')
 }

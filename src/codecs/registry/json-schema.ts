@@ -3,7 +3,7 @@ import { parseJson, stringifyJson } from '../exact-json.js'
 import { canonicalJsonBytes } from '../json.js'
 import { decodeUtf8 } from '../primitives.js'
 import type { ImportedSchema } from './client.js'
-import { type CompiledSchema, importPeer } from './dialect.js'
+import { type CompiledSchema, cannotCompile, importPeer } from './dialect.js'
 import { RegistryCodec, type RegistryCodecOptions } from './registry-codec.js'
 
 /** JSON in the Schema Registry wire format, checked against its JSON Schema on write. Needs the package `ajv`. */
@@ -29,12 +29,19 @@ async function load(): Promise<(schema: string, imports: ImportedSchema[]) => Co
     // Compiled on first write: reading needs no validator, and must not fail on a schema that ajv cannot take.
     let validate: ValidateFunction | undefined
     const validator = (): ValidateFunction => {
-      validate ??= compileValidator()
-      return validate
+      try {
+        validate ??= compileValidator()
+        return validate
+      } catch (cause) {
+        throw cannotCompile('The JSON Schema', cause)
+      }
     }
     return {
       definition,
-      writeIndexes: () => [],
+      prepareWrite() {
+        validator()
+        return []
+      },
       encode(value) {
         const json = stringifyJson(value)
         const check = validator()

@@ -44,7 +44,7 @@ function compile(library: Protobuf, schema: string, imports: ImportedSchema[], m
   return {
     messages,
     definition: schema,
-    writeIndexes: () => (message === undefined ? [0] : findMessage(messages, message).indexes),
+    prepareWrite: () => (message === undefined ? [0] : findMessage(messages, message).indexes),
     encode(value, indexes, fromText) {
       const type = typeAt(indexes)
       return type.encode(toMessage(type, value, fromText, '')).finish()

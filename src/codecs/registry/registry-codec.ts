@@ -1,9 +1,9 @@
-import { isKeyfoldError, KeyfoldError, problemOf } from '../../base/errors.js'
+import { isKeyfoldError, KeyfoldError } from '../../base/errors.js'
 import type { Codec, CodecContext } from '../codec.js'
 import { cannotDecode, cannotEncode } from '../errors.js'
 import { MAX_SCHEMA_IDS } from '../limits.js'
 import type { Schema, SchemaReference, SchemaRegistry } from './client.js'
-import type { CompiledSchema, Dialect } from './dialect.js'
+import { type CompiledSchema, cannotCompile, type Dialect, sentence } from './dialect.js'
 import { type Frame, HEADER_BYTES, readFrame, schemaIdOf, writeFrame } from './frame.js'
 
 export interface RegistryCodecOptions {
@@ -47,7 +47,7 @@ export class RegistryCodec<T> implements Codec<T> {
   readonly prepareEncode: () => Promise<void> = onceSuccessful(async () => {
     const id = await this.#findWriteId()
     await this.prepareSchema(id)
-    this.#writeFrame = { id, indexes: this.#schema(id).writeIndexes() }
+    this.#writeFrame = { id, indexes: this.#schema(id).prepareWrite() }
   })
 
   prepareDecode(bytes: Buffer, start: number, end: number): Promise<void> | undefined {
@@ -137,7 +137,7 @@ export class RegistryCodec<T> implements Codec<T> {
     if (!given) return (await registry.version(subject, 'latest')).id
     // A schema that cannot be used here must not reach the registry.
     const own = await this.#loadOwnSchema()
-    own?.writeIndexes()
+    own?.prepareWrite()
     const id = await registry.lookUp(subject, given).catch((error) => {
       if (register && isKeyfoldError(error, 'SCHEMA_NOT_FOUND')) return registry.register(subject, given)
       throw error
@@ -181,11 +181,7 @@ export class RegistryCodec<T> implements Codec<T> {
     try {
       return compile(schema.schema, imports)
     } catch (cause) {
-      throw new KeyfoldError('INVALID_SCHEMA', {
-        message: `${label} cannot be compiled: ${sentence(cause)}`,
-        remedy: 'Correct it, and list what it imports in its references.',
-        cause,
-      })
+      throw cannotCompile(label, cause)
     }
   }
 }
@@ -200,10 +196,6 @@ function onceSuccessful<T>(call: () => Promise<T>): () => Promise<T> {
     })
     return result
   }
-}
-
-function sentence(error: unknown): string {
-  return problemOf(error).replace(/\.?$/, '.')
 }
 
 function notPrepared(call: string): KeyfoldError {

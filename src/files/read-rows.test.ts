@@ -1,0 +1,213 @@
+import { mkdtemp, rm, writeFile } from 'node:fs/promises'
+import { tmpdir } from 'node:os'
+import { join } from 'node:path'
+import { PassThrough, Readable } from 'node:stream'
+import { gzipSync } from 'node:zlib'
+import fc from 'fast-check'
+import { describe, expect, it, onTestFinished } from 'vitest'
+import { formatOf, readRows } from './index.js'
+import { JsonScanner } from './json-scanner.js'
+
+function optionsOf({ keyField, key = 'string', value = 'json', signal } = {}) {
+  const keyFormat = formatOf(key, { topic: 't', role: 'key' })
+  return { keyField, signal, keyFormat, valueFormat: formatOf(value, { topic: 't', role: 'value' }) }
+}
+
+async function readFrom(input, options) {
+  const rows = []
+  try {
+    for await (const batch of readRows(input, optionsOf(options))) {
+      for (const { line, key, value } of batch.rows) rows.push([line, key.toString(), value?.toString() ?? null])
+    }
+    return { rows }
+  } catch (error) {
+    return { rows, error }
+  }
+}
+
+/** Reads whole and byte by byte, which must make no difference. */
+async function read(content, options) {
+  const bytes = Buffer.from(content)
+  const whole = await readFrom(Readable.from([bytes]), options)
+  const split = await readFrom(Readable.from(Array.from(bytes, (byte) => Buffer.of(byte))), options)
+  expect([split.rows, split.error?.message]).toEqual([whole.rows, whole.error?.message])
+  return whole
+}
+
+const latin1 = (text) => Buffer.from(text, 'latin1')
+
+describe('files as people save them', () => {
+  const clean = [
+    ['007', '{"id":"007","name":"Zoë, \\"Z\\""}'],
+    ['12345678901234567890', '{"id":"12345678901234567890","name":"à"}'],
+  ]
+  const csv = 'id,name\n007,"Zoë, ""Z"""\n12345678901234567890,à\n'
+  const jsonl = clean.map(([, row]) => `${row}\n`).join('')
+  const objects = clean.map(([, row]) => JSON.parse(row))
+
+  it.each([
+    ['CSV', csv],
+    ['a byte-order mark and CRLF', `\ufeff${csv.replaceAll('\n', '\r\n')}`],
+    ['CR', csv.replaceAll('\n', '\r')],
+    ['semicolons', 'sep=;\nid;name\n007;"Zoë, ""Z"""\n12345678901234567890;à'],
+    ['tabs', 'id\tname\n007\tZoë, "Z"\n12345678901234567890\tà\n'],
+    ['a space after each comma', 'id, name\n007, "Zoë, ""Z"""\n12345678901234567890, à\n'],
+    ['blank rows', `\n${csv.replaceAll('\n', '\n,\n\n')}`],
+    ['a title', `Users; all of them,\n\n${csv}`],
+    ['a title that is the key name', `ID\n${csv}`],
+    ['an empty last column', csv.replaceAll('\n', ',\n')],
+    ['case and spaces in the key name', csv.replace('id', ' ID ')],
+    ['gzipped CSV', gzipSync(`\ufeff${csv}`)],
+    ['JSON Lines', jsonl],
+    ['JSON Lines from Windows, joined', `\ufeff${jsonl.replaceAll('\n', '\r\n\r\n\ufeff')}`],
+    ['another case in a JSON field', jsonl.replace('"id"', '"Id "')],
+    ['gzipped JSON Lines', gzipSync(jsonl)],
+    ['a JSON array', JSON.stringify(objects)],
+    ['an indented array', JSON.stringify(objects, null, 2)],
+    ['indented objects', objects.map((row) => JSON.stringify(row, null, '\t')).join('\n')],
+  ])('%s', async (_, content) => {
+    const { rows, error } = await read(content, { keyField: 'id' })
+    expect(error).toBeUndefined()
+    expect(rows.map((row) => row.slice(1))).toEqual(clean)
+  })
+
+  it('keeps the spelling of JSON keys and values', async () => {
+    const { rows } = await read(
+      '{"key":12345678901234567890,"value":{"b": 1.0,"a":1e2}}\n\n{"value":null,"key":"\\u00e9"}',
+    )
+    expect(rows).toEqual([
+      [1, '12345678901234567890', '{"b": 1.0,"a":1e2}'],
+      [3, 'é', null],
+    ])
+  })
+
+  it('reads key and value columns, and counts the lines inside cells', async () => {
+    const { rows } = await read('Key,Value\r\n" a","[1,\r\n2]"\r\nb,null\r\n')
+    expect(rows).toEqual([
+      [2, ' a', '[1,\r\n2]'],
+      [4, 'b', null],
+    ])
+  })
+
+  it.each(['', '\n \n', '[]', '\ufeff', 'key,value\n'])('finds no rows in %j', async (content) => {
+    expect(await read(content)).toEqual({ rows: [] })
+  })
+})
+
+describe('bad input', () => {
+  const good = '{"key":"a","value":1}\n'
+  it.each([
+    [`${good}{"key":"b","value":\n${good}`, /not valid JSON/],
+    [`${good}{"key":"b","value":01}`, /expected a comma or }/],
+    [`${good}{"key":"b","val`, /end of the file/],
+    [`${good}{"key":"b"}`, /no "value"/],
+    [`${good}{"key":null,"value":1}`, /key is null/],
+    [`${good}{"key":{},"value":1}`, /--key-format json/],
+    [`${good}{"key":"\\ud800","value":1}`, /surrogate/],
+    [`${good}{"key":"b","value":1,"note":2}`, /"note", which would be lost/],
+    [`${good}{"key":"b","value":1,"headers":{"a":"b"}}`, /headers/],
+    [`${good}{"key":"b","key":"c","value":1}`, /could mean/],
+    [`${good}{"key":"b","value":1,"value_base64":""}`, /both/],
+    [`${good}{"key":"b","value":1,"value_schema":3}`, /registry schema/],
+    [`${good}{"key_base64":"a b!","value":1}`, /not base64/],
+    [`${good}42`, /Expected a JSON object/],
+    [`[${good}`, /before its array is closed/],
+    [`[${good}${good}]`, /comma or ]/],
+    [latin1(`${good}{"key":"é","value":1}`), /not valid UTF-8/],
+  ])('%s', async (content, message) => {
+    const { rows, error } = await read(content)
+    expect(rows).toEqual([[1, 'a', '1']])
+    expect(error).toMatchObject({ code: 'INVALID_ROW', details: { line: 2 }, message: expect.stringMatching(message) })
+  })
+
+  it.each([
+    ['2,b,c', /3 cells, but the header has 2/],
+    ['2', /1 cell, but/],
+    [',b', /key cell is empty/],
+    ['2 ,b', /space around it/],
+    ['1.23457E+15,b', /spreadsheet has rounded/],
+    ['2,"b\n3,c', /quote/],
+    ['2,"b\n3,"c"', /quote/],
+    ['id,name', /repeats the header/],
+    ['2,é', /not valid UTF-8/],
+  ])('the CSV row %j', async (row, message) => {
+    const { rows, error } = await read(latin1(`id,name\n1,a\n${row}\n`), { keyField: 'id' })
+    expect(rows).toEqual([[2, '1', '{"id":"1","name":"a"}']])
+    expect(error).toMatchObject({ details: { line: 3 }, message: expect.stringMatching(message) })
+  })
+
+  it.each([
+    ['sku;name\n1;a', /columns seem to be "sku", "name"/],
+    ['ID,Id\n1,2', /could mean any of "ID", "Id"/],
+    ['id,a,a\n1,2,3', /"a" more than once/],
+    ['id,,b\n1,2,3', /Column 2 has data/],
+    ['{"sku":1}', /no "id" among the fields \("sku"\)/],
+    [Buffer.from('\ufeffid,name', 'utf16le'), /UTF-16/],
+    [Buffer.from('id,name', 'utf16le'), /UTF-16/],
+    ['PK\x03\x04', /Excel/],
+    [gzipSync('id,name\n1,a\n').subarray(0, 15), /cut short or damaged/],
+  ])('file %#', async (content, message) => {
+    expect((await read(content, { keyField: 'id' })).error.message).toMatch(message)
+  })
+
+  it('does not let an integer format merge 007 and 7', async () => {
+    expect((await read('id\n007', { keyField: 'id', key: 'int32' })).error.message).toMatch(/leading zeros/)
+  })
+
+  it('limits nesting', async () => {
+    const row = (depth) => Readable.from([Buffer.from(`{"key":"a","value":${'['.repeat(depth)}${']'.repeat(depth)}}`)])
+    expect((await readFrom(row(1000))).rows).toHaveLength(1)
+    expect((await readFrom(row(1001))).error.message).toMatch(/1000 deep/)
+  })
+
+  it('stops an endless row', async () => {
+    function* endless() {
+      yield Buffer.from('{"key":"')
+      for (const chunk = Buffer.alloc(1 << 20, 'x'); ; ) yield chunk
+    }
+    expect((await readFrom(Readable.from(endless()))).error.message).toMatch(/longer than 64 MiB/)
+  })
+})
+
+it('reads a path with progress, and says when it cannot', async () => {
+  const dir = await mkdtemp(join(tmpdir(), 'keyfold-files-'))
+  onTestFinished(() => rm(dir, { recursive: true }))
+  const path = join(dir, 'rows.csv')
+  const content = `id,text\n${Array.from({ length: 15_000 }, (_, i) => `${i},${'é'.repeat(50)}\n`).join('')}`
+  await writeFile(path, content)
+  const batches = []
+  for await (const batch of readRows(path, optionsOf({ keyField: 'id' }))) batches.push(batch)
+  const size = Buffer.byteLength(content)
+  expect(batches[0].bytesRead).toBeLessThan(size)
+  expect(batches.at(-1)).toMatchObject({ bytesRead: size, totalBytes: size })
+  expect(batches.flatMap(({ rows }) => rows).filter(({ line, key }) => line === Number(key) + 2)).toHaveLength(15_000)
+  expect((await readFrom(join(dir, 'missing'))).error.code).toBe('FILE_UNREADABLE')
+  expect((await readFrom(dir)).error.code).toBe('FILE_UNREADABLE')
+})
+
+it('yields rows from a pipe that stays open, until it is aborted', async () => {
+  const pipe = new PassThrough()
+  const controller = new AbortController()
+  const batches = readRows(pipe, optionsOf({ signal: controller.signal }))
+  pipe.write('{"key":"a","value":1}\n')
+  expect((await batches.next()).value.rows).toHaveLength(1)
+  const next = batches.next()
+  controller.abort()
+  await expect(next).rejects.toMatchObject({ name: 'AbortError' })
+})
+
+it('accepts as JSON exactly what JSON.parse does', () => {
+  const scanner = new JsonScanner()
+  const edit = fc.constantFrom('', ...'{}[]":,\\-+.eEu0 9tn\n\x01')
+  fc.assert(
+    fc.property(fc.json(), fc.nat(), edit, fc.nat(1), (json, position, inserted, removed) => {
+      const at = position % (json.length + 1)
+      const text = (json.slice(0, at) + inserted + json.slice(at + removed)).trim()
+      const bytes = Buffer.from(text)
+      const parsing = expect(() => JSON.parse(text))
+      if (scanner.scan(bytes, 0) === bytes.length) parsing.not.toThrow()
+      else parsing.toThrow()
+    }),
+    { seed: 3, numRuns: 5000 },
+  )
+})
