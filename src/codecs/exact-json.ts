@@ -1,9 +1,20 @@
-import { parse as parseLossless, splitNumber } from 'lossless-json'
+import { createRequire } from 'node:module'
 import { KeyfoldError, problemOf } from '../base/errors.js'
 import { cannotEncode, describeValue } from './errors.js'
 import { MAX_JSON_DEPTH, MAX_NUMBER_DIGITS } from './limits.js'
 
 type Fields = Record<string, unknown>
+
+let losslessJson: typeof import('lossless-json') | undefined
+
+/** Loaded on first use, which most programs never reach. */
+function lossless(): typeof import('lossless-json') {
+  losslessJson ??= createRequire(import.meta.url)('lossless-json') as typeof import('lossless-json')
+  return losslessJson
+}
+
+/** Finds every number inside an object or array that can exceed 2^53, and perhaps some text inside strings. */
+const LARGE_NUMBER = /[:,[]\s*(-?(?:\d{16,}|\d+(?=[.eE]))(?:\.\d+)?(?:[eE][+-]?\d+)?)(?=[\s,\]}])/g
 
 /** A number kept as its spelling, where a double would round it. */
 class NumberText {
@@ -16,7 +27,9 @@ class NumberText {
 /** `JSON.parse`, except that an integer beyond 2^53 becomes a bigint. Throws `INVALID_JSON`. */
 export function parseJson(text: string): unknown {
   const value = parseRounded(text)
-  return holdsUnsafeNumber(value, 0) ? parseWith(text, exactNumber) : value
+  if (!holdsUnsafeNumber(value, 0)) return value
+  const spellings = typeof value === 'object' ? unsafeSpellings(text) : undefined
+  return spellings ? withExactNumbers(value, spellings) : parseWith(text, exactNumber)
 }
 
 /**
@@ -54,11 +67,38 @@ function parseRounded(text: string): unknown {
 }
 
 function parseWith(text: string, parseNumber: (text: string) => unknown): unknown {
-  try {
-    return parseLossless(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue })
-  } catch (error) {
-    throw invalidJson(problemOf(error))
+  return lossless().parse(text, null, { parseNumber, onDuplicateKey: ({ newValue }) => newValue })
+}
+
+/**
+ * What each rounded number was spelled as, or undefined if two spellings round alike. Every Debezium event has a
+ * time in nanoseconds, and mending those few numbers costs a fraction of parsing it all again.
+ */
+function unsafeSpellings(text: string): Map<number, string> | undefined {
+  const spellings = new Map<number, string>()
+  LARGE_NUMBER.lastIndex = 0
+  for (let match = LARGE_NUMBER.exec(text); match; match = LARGE_NUMBER.exec(text)) {
+    const spelling = match[1]
+    const rounded = Number(spelling)
+    if (Math.abs(rounded) <= Number.MAX_SAFE_INTEGER) continue
+    if ((spellings.get(rounded) ?? spelling) !== spelling) return undefined
+    spellings.set(rounded, spelling)
   }
+  return spellings
+}
+
+function withExactNumbers(value: unknown, spellings: Map<number, string>): unknown {
+  if (typeof value === 'number') {
+    return Math.abs(value) > Number.MAX_SAFE_INTEGER ? exactNumber(spellings.get(value) as string) : value
+  }
+  if (typeof value !== 'object' || value === null) return value
+  if (Array.isArray(value)) return value.map((item) => withExactNumbers(item, spellings))
+  for (const name in value) {
+    const field = (value as Fields)[name]
+    const exact = withExactNumbers(field, spellings)
+    if (exact !== field) (value as Fields)[name] = exact
+  }
+  return value
 }
 
 /** Visits the whole value, since it also enforces the nesting limit. */
@@ -78,9 +118,9 @@ function holdsUnsafeNumber(value: unknown, depth: number): boolean {
 function exactNumber(text: string): number | bigint {
   const number = Number(text)
   if (Math.abs(number) <= Number.MAX_SAFE_INTEGER) return number
-  if (text.length > MAX_NUMBER_DIGITS) throw new RangeError(`a number has more than ${MAX_NUMBER_DIGITS} digits`)
+  if (text.length > MAX_NUMBER_DIGITS) throw invalidJson(`a number has more than ${MAX_NUMBER_DIGITS} digits`)
   if (!/[.eE]/.test(text)) return BigInt(text)
-  if (!Number.isFinite(number)) throw new RangeError(`${text} is too large for a double`)
+  if (!Number.isFinite(number)) throw invalidJson(`${text} is too large for a double`)
   return number
 }
 
@@ -114,7 +154,7 @@ function write(given: unknown, canonical: boolean, path: (string | number)[]): s
     return digits
   }
   if (typeof value === 'number' && Number.isFinite(value)) {
-    if (canonical) return canonicalNumber(String(value))
+    if (canonical && !Number.isSafeInteger(value)) return canonicalNumber(String(value))
     // As plain digits, a large double would come back as a bigint.
     return Math.abs(value) > Number.MAX_SAFE_INTEGER ? value.toExponential() : String(value)
   }
@@ -148,7 +188,7 @@ function notJson(what: string, path: (string | number)[]): KeyfoldError {
 
 /** Plain decimal notation without spare zeros; an exponent only for the very small and the enormous. */
 function canonicalNumber(text: string): string {
-  const { sign, digits, exponent } = splitNumber(text)
+  const { sign, digits, exponent } = lossless().splitNumber(text)
   if (!Number.isSafeInteger(exponent)) return text
   const pointAfter = (count: number): string =>
     digits.length > count ? `${digits.slice(0, count)}.${digits.slice(count)}` : digits.padEnd(count, '0')

@@ -34,6 +34,14 @@ describe('exact JSON', () => {
     )
   })
 
+  it.each([
+    ['[1000000000000000001,1000000000000000002,1e18]', [10n ** 18n + 1n, 10n ** 18n + 2n, 1e18]],
+    ['{"a":",1000000000000000001,","b":1E+18}', { a: ',1000000000000000001,', b: 1e18 }],
+    ['{ "a" :\n-9007199254740993\t, "b": 9007199254740993.0 }', { a: -9007199254740993n, b: 2 ** 53 }],
+    ['[0.5e17,"[1e999]"]', [5e16, '[1e999]']],
+    ['9007199254740993', 9007199254740993n],
+  ])('tells apart numbers that round alike in %s', (text, value) => expect(parseJson(text)).toEqual(value))
+
   it('treats __proto__ and repeated fields as JSON.parse does', () => {
     const value = parseJson('{"__proto__":{"x":9007199254740993},"a":1,"a":2}')
     expect(Object.getPrototypeOf(value)).toBe(Object.prototype)

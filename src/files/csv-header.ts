@@ -27,15 +27,15 @@ export function isBlank(cell: string): boolean {
 }
 
 /** The header is the first line that names the key column, and the delimiter is the one that makes it do so. */
-export function findHeader(head: Buffer, keyNames: string[], remedy: string): CsvHeader {
+export function findHeader(head: Buffer, keyNames: string[]): CsvHeader {
   let loneName: CsvHeader | undefined
   let widest: string[] = []
   let line = 0
-  let linesWithText = 0
+  const linesAbove: Buffer[] = []
   for (const match of head.toString('latin1').matchAll(/([^\r\n]*)(?:\r\n|\n|\r|$)/g)) {
     line++
     if (isBlank(match[1])) continue
-    if (++linesWithText > MAX_TITLE_ROWS) break
+    if (linesAbove.length > MAX_TITLE_ROWS) break
     const rest = head.subarray(match.index)
     for (const delimiter of DELIMITERS) {
       const cells = firstRecord(rest, delimiter)
@@ -45,16 +45,30 @@ export function findHeader(head: Buffer, keyNames: string[], remedy: string): Cs
       const isSpaced =
         cells.length > 1 && !cells[0].startsWith(' ') && cells.slice(1).every((cell) => /^ .*[^ ]$|^ [^ ]$/s.test(cell))
       const header = { offset: match.index, line, delimiter: isSpaced ? [`${delimiter} `, delimiter] : [delimiter] }
-      if (names.length > 1) return header
+      if (names.length > 1) {
+        if (!isTable(linesAbove, delimiter, names.length)) return header
+        throw badRow(
+          `${JSON.stringify(keyNames[0])} is named on line ${line}, but the lines above it look like a table of their own, with the columns ${listNames(widest)}.`,
+          'Name one of those with --key, or remove the lines above the header.',
+        )
+      }
       // It may be a title that happens to be the column's name, or the header of a list of keys.
       loneName ??= header
     }
+    linesAbove.push(rest)
   }
   if (loneName) return loneName
   throw badRow(
     `No header names a column ${JSON.stringify(keyNames[0])}. The columns seem to be ${listNames(widest)}.`,
-    remedy,
+    'Name the key column with --key.',
   )
+}
+
+/** Whether lines are as full as the supposed header, which then may be a data row that holds the column's name. */
+function isTable(lines: Buffer[], delimiter: string, width: number): boolean {
+  const isFull = (line: Buffer): boolean =>
+    firstRecord(line, delimiter).filter((cell) => !isBlank(cell)).length >= width
+  return lines.length > 1 && lines.every(isFull)
 }
 
 /** A name in quotes after a space is not a quoted cell to a CSV parser. */

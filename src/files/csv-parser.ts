@@ -36,11 +36,7 @@ export class CsvParser implements RowParser {
     const head = Buffer.concat(this.head)
     this.head = []
     const { keyField, keyFormat, valueFormat } = this.options
-    const { offset, line, delimiter } = findHeader(
-      head,
-      keyField === undefined ? ['key', 'key_base64'] : [keyField],
-      'Name the key column with --key.',
-    )
+    const { offset, line, delimiter } = findHeader(head, keyField === undefined ? ['key', 'key_base64'] : [keyField])
     await keyFormat.schemas?.prepare(undefined)
     await valueFormat.schemas?.prepare(undefined)
     this.line = line
@@ -81,7 +77,7 @@ export class CsvParser implements RowParser {
     else if (!cells.every(isBlank)) {
       const { header, keyIndex, makeRow } = this.table
       checkShape(cells, header)
-      if (this.options.keyFormat.name !== 'json') checkKey(cells[keyIndex], () => isQuoted(record[keyIndex], raw))
+      if (this.options.keyFormat.name !== 'json') checkKey(cells, keyIndex, () => isQuoted(record[keyIndex], raw))
       const { key, value } = makeRow(cells)
       rows.push({ line: this.line, key, value })
     }
@@ -159,12 +155,19 @@ function checkShape(cells: string[], header: string[]): void {
 }
 
 /** Refuses what is more likely an accident than a key. In quotes it is taken as meant. */
-function checkKey(key: string, isInQuotes: () => boolean): void {
+function checkKey(cells: string[], keyIndex: number, isInQuotes: () => boolean): void {
+  const key = cells[keyIndex]
   if (key === '') throw badRow('The key cell is empty.', 'Give the row a key, or remove it.')
   if (key !== key.trim() && !isInQuotes()) {
     throw badRow(
       `The key ${listNames([key])} has space around it.`,
       'Remove the space, or put the key in quotes to keep it.',
+    )
+  }
+  if (/^(Grand [Tt]otal|Totals?|TOTAL|Subtotal):?$/.test(key) && cells.some(isBlank) && !isInQuotes()) {
+    throw badRow(
+      `The row with the key ${key} looks like a sum, not data.`,
+      'Remove it, or put the key in quotes to keep it.',
     )
   }
   if (/^\d([.,]\d+)?E\+\d\d$/.test(key) && !isInQuotes()) {

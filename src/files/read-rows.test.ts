@@ -128,6 +128,7 @@ describe('bad input', () => {
     ['1.23457E+15,b', /spreadsheet has rounded/],
     ['2,"b\n3,c', /quote/],
     ['2,"b\n3,"c"', /quote/],
+    ['Total,', /looks like a sum/],
     ['id,name', /repeats the header/],
     ['2,é', /not valid UTF-8/],
   ])('the CSV row %j', async (row, message) => {
@@ -138,6 +139,7 @@ describe('bad input', () => {
 
   it.each([
     ['sku;name\n1;a', /columns seem to be "sku", "name"/],
+    ['field,type\nname,text\nid,int\nage,int', /named on line 3, but the lines above/],
     ['ID,Id\n1,2', /could mean any of "ID", "Id"/],
     ['id,a,a\n1,2,3', /"a" more than once/],
     ['id,,b\n1,2,3', /Column 2 has data/],
