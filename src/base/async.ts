@@ -1,0 +1,65 @@
+import { setImmediate as nextTurn } from 'node:timers/promises'
+
+export interface Deferred<T> {
+  promise: Promise<T>
+  resolve(value: T): void
+  reject(error: unknown): void
+}
+
+/** A promise to settle from outside. Its rejection is not "unhandled" if nobody turns out to wait for it. */
+export function deferred<T = void>(): Deferred<T> {
+  const handle = {} as Deferred<T>
+  handle.promise = new Promise<T>((resolve, reject) => Object.assign(handle, { resolve, reject }))
+  handle.promise.catch(() => {})
+  return handle
+}
+
+/** Stops waiting, with the signal's reason, when it aborts. The work itself goes on. */
+export function abortable<T>(promise: Promise<T>, signal?: AbortSignal): Promise<T> {
+  if (!signal) return promise
+  return new Promise<T>((resolve, reject) => {
+    const abort = (): void => reject(signal.reason)
+    if (signal.aborted) abort()
+    else signal.addEventListener('abort', abort, { once: true })
+    promise.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort))
+  })
+}
+
+/** Unlike Node's own, it rejects with the signal's reason. */
+export async function sleep(ms: number, signal?: AbortSignal): Promise<void> {
+  const elapsed = deferred()
+  const timer = setTimeout(elapsed.resolve, ms)
+  await abortable(elapsed.promise, signal).finally(() => clearTimeout(timer))
+}
+
+/** Lets any number of callers wait for the next time that something changes. */
+export class Pulse {
+  #next: Deferred<void> | undefined
+
+  wait(signal?: AbortSignal): Promise<void> {
+    this.#next ??= deferred()
+    return abortable(this.#next.promise, signal)
+  }
+
+  fire(): void {
+    this.#next?.resolve()
+    this.#next = undefined
+  }
+}
+
+/** Short enough to go unnoticed by the host program, and to keep a socket's buffer from filling. */
+const SLICE_MS = 2
+
+/** Cuts long synchronous work into slices: `if (pacer.due) await pacer.rest()`. */
+export class Pacer {
+  #sliceEnd = performance.now() + SLICE_MS
+
+  get due(): boolean {
+    return performance.now() >= this.#sliceEnd
+  }
+
+  async rest(): Promise<void> {
+    await nextTurn()
+    this.#sliceEnd = performance.now() + SLICE_MS
+  }
+}

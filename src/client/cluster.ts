@@ -1,0 +1,226 @@
+import { setMaxListeners } from 'node:events'
+import { abortable, sleep } from '../base/async.js'
+import { type Clock, systemClock } from '../base/clock.js'
+import { KeyfoldError, problemOf } from '../base/errors.js'
+import { type Logger, silentLogger } from '../base/logger.js'
+import type { Api, ResponseOf } from '../protocol/api.js'
+import { Code } from '../protocol/codes.js'
+import { FindCoordinator, Metadata } from '../protocol/messages/cluster.js'
+import type { Decoded, Encodable, Shape } from '../protocol/schema.js'
+import { backoffMs, check, closedError, isRetriable, kafkaError, topicNotFound } from './faults.js'
+import { RETRY_FOR_MS } from './limits.js'
+import { Channel } from './net/channel.js'
+import type { Connection } from './net/connection.js'
+import type { Address, ConnectionOptions } from './net/options.js'
+
+export interface ClusterOptions extends ConnectionOptions {
+  seeds: Address[]
+  clock?: Clock
+  logger?: Logger
+  retryForMs?: number
+}
+
+export interface Broker extends Address {
+  nodeId: number
+}
+
+export type PartitionMetadata = ResponseOf<typeof Metadata>['topics'][number]['partitions'][number]
+
+export interface TopicMetadata {
+  name: string
+  id: string
+  /** By index. */
+  partitions: PartitionMetadata[]
+  /** When it was asked for, by `performance.now()`. */
+  askedAt: number
+}
+
+/** A broker that has just started, or not yet heard of a new topic, calls it unknown for a moment. */
+const UNKNOWN_TOPIC_ATTEMPTS = 5
+
+/** The brokers of one cluster, what they hold, and the way to each of them. */
+export class Cluster {
+  readonly clock: Clock
+  readonly logger: Logger
+  readonly retryForMs: number
+  /** For requests that a broker answers at once. */
+  readonly channel: Channel
+  brokers: Broker[] = []
+  clusterId = ''
+  controllerId = -1
+  readonly #options: ClusterOptions
+  readonly #channels = new Set<Channel>()
+  readonly #topics = new Map<string, TopicMetadata>()
+  readonly #coordinators = new Map<string, Broker>()
+  readonly #closing = new AbortController()
+  #lastReached: Address | undefined
+
+  /** Fails at once, without retries, if no seed answers. */
+  static async connect(options: ClusterOptions, signal?: AbortSignal): Promise<Cluster> {
+    const cluster = new Cluster(options)
+    try {
+      await abortable(cluster.metadata([]), signal)
+      return cluster
+    } catch (error) {
+      cluster.close()
+      throw error
+    }
+  }
+
+  private constructor(options: ClusterOptions) {
+    this.#options = options
+    this.clock = options.clock ?? systemClock
+    this.logger = options.logger ?? silentLogger
+    this.retryForMs = options.retryForMs ?? RETRY_FOR_MS
+    this.channel = this.openChannel()
+    setMaxListeners(0, this.#closing.signal)
+  }
+
+  /** Aborts when the cluster is closed. */
+  get closed(): AbortSignal {
+    return this.#closing.signal
+  }
+
+  /** Connections of the caller's own. They close with the cluster at the latest. */
+  openChannel(): Channel {
+    this.closed.throwIfAborted()
+    const channel = new Channel(this.#options, () => this.#channels.delete(channel))
+    this.#channels.add(channel)
+    return channel
+  }
+
+  /** Repeats `attempt`, with pauses, while it fails in a way that may pass. It is told how often it has failed. */
+  async retry<T>(attempt: (failures: number) => Promise<T>, signal?: AbortSignal): Promise<T> {
+    const deadline = performance.now() + this.retryForMs
+    for (let failures = 0; ; failures++) {
+      try {
+        signal?.throwIfAborted()
+        return await abortable(attempt(failures), signal)
+      } catch (error) {
+        if (!isRetriable(error) || performance.now() > deadline) throw error
+        this.logger.debug({ problem: problemOf(error) }, 'retrying')
+        await sleep(backoffMs(failures), this.closed)
+      }
+    }
+  }
+
+  /** One attempt, on whichever broker can be reached. */
+  async request<Req extends Shape, Res extends Shape>(api: Api<Req, Res>, body: Encodable<Req>): Promise<Decoded<Res>> {
+    const connection = await this.anyConnection()
+    return connection.request(api, body).catch((error) => {
+      this.#lastReached = undefined
+      throw error
+    })
+  }
+
+  async anyConnection(): Promise<Connection> {
+    const known = this.#lastReached && (await this.channel.connect(this.#lastReached).catch(() => undefined))
+    if (known) return known
+    // All at once, so that a host that drops packets delays nothing.
+    const attempts = [...this.brokers, ...this.#options.seeds].map(async (address) => ({
+      address,
+      connection: await this.channel.connect(address),
+    }))
+    const first = await Promise.any(attempts).catch(({ errors }: AggregateError) => {
+      throw errors.find((error) => !isRetriable(error)) ?? noBrokerReached(errors)
+    })
+    this.#lastReached = first.address
+    return first.connection
+  }
+
+  /** One attempt. Null asks for all topics. It never creates one. */
+  async metadata(names: string[] | null): Promise<ResponseOf<typeof Metadata>> {
+    const topics = names?.map((name) => ({ name })) ?? null
+    const response = await this.request(Metadata, { topics, allowAutoTopicCreation: false })
+    if (response.brokers.length > 0) this.brokers = response.brokers
+    this.clusterId = response.clusterId ?? ''
+    this.controllerId = response.controllerId
+    return response
+  }
+
+  /** One attempt at the topic's present layout. */
+  async refreshTopic(name: string): Promise<TopicMetadata> {
+    const askedAt = performance.now()
+    for (let attempt = 1; ; attempt++) {
+      const [found] = (await this.metadata([name])).topics
+      if (found?.errorCode !== Code.UnknownTopicOrPartition) {
+        const { topicId, partitions } = check(found, `look up the topic "${name}"`)
+        const topic = { name, id: topicId, partitions: partitions.sort((a, b) => a.index - b.index), askedAt }
+        const known = this.#topics.get(name)
+        // Brokers learn of changes one by one. A topic never loses partitions, so this one is behind.
+        if (known?.id === topic.id) topic.partitions.push(...known.partitions.slice(partitions.length))
+        this.#topics.set(name, topic)
+        return topic
+      }
+      this.#topics.delete(name)
+      if (attempt === UNKNOWN_TOPIC_ATTEMPTS || this.#options.dial) throw topicNotFound(name)
+      await sleep(backoffMs(attempt), this.closed)
+    }
+  }
+
+  /** The topic's present layout, with retries. */
+  topic(name: string, signal?: AbortSignal): Promise<TopicMetadata> {
+    return this.retry(() => this.refreshTopic(name), signal)
+  }
+
+  /** The layout as last seen. */
+  knownTopic(name: string): TopicMetadata | undefined {
+    return this.#topics.get(name)
+  }
+
+  /** Undefined while the partition has no leader. */
+  leaderOf(topic: TopicMetadata | undefined, partition: number): Broker | undefined {
+    const leaderId = topic?.partitions[partition]?.leaderId
+    return this.brokers.find(({ nodeId }) => nodeId === leaderId)
+  }
+
+  /** Calls `ask` once for each leader of `partitions`, and joins the answers. On a passing fault it starts over. */
+  askLeaders<T>(
+    name: string,
+    partitions: readonly number[],
+    ask: (leader: Broker, partitions: PartitionMetadata[]) => Promise<T[]>,
+    signal?: AbortSignal,
+  ): Promise<T[]> {
+    return this.retry(async (failures) => {
+      const topic = (failures === 0 && this.knownTopic(name)) || (await this.refreshTopic(name))
+      const byLeader = new Map<Broker, PartitionMetadata[]>()
+      for (const index of partitions) {
+        const leader = this.leaderOf(topic, index)
+        if (!leader) throw kafkaError(Code.LeaderNotAvailable, `reach partition ${index} of "${name}"`)
+        byLeader.set(leader, [...(byLeader.get(leader) ?? []), topic.partitions[index]])
+      }
+      return (await Promise.all([...byLeader].map(([leader, led]) => ask(leader, led)))).flat()
+    }, signal)
+  }
+
+  /** One attempt. `keyType` is a `CoordinatorType`. */
+  async coordinator(keyType: number, key: string, refresh = false): Promise<Broker> {
+    const name = `${keyType}:${key}`
+    const known = this.#coordinators.get(name)
+    if (known && !refresh) return known
+    const found = check(await this.request(FindCoordinator, { key, keyType }), `find the coordinator of "${key}"`)
+    this.#coordinators.set(name, found)
+    return found
+  }
+
+  /** Calls `ask` with the coordinator, and on a passing fault looks it up and calls again. */
+  askCoordinator<T>(
+    keyType: number,
+    key: string,
+    ask: (broker: Broker) => Promise<T>,
+    signal?: AbortSignal,
+  ): Promise<T> {
+    return this.retry(async (failures) => ask(await this.coordinator(keyType, key, failures > 0)), signal)
+  }
+
+  close(): void {
+    this.#closing.abort(closedError('connection'))
+    for (const channel of this.#channels) channel.close()
+  }
+}
+
+function noBrokerReached(errors: KeyfoldError[]): KeyfoldError {
+  const [{ remedy, details, cause }] = errors
+  const message = [...new Set(errors.map(problemOf))].join(' ')
+  return new KeyfoldError('BROKER_UNREACHABLE', { message, remedy, details, cause })
+}

@@ -1,0 +1,36 @@
+const MiB = 1024 * 1024
+
+/** A host that drops packets is reported after this long. */
+export const CONNECT_TIMEOUT_MS = 10_000
+
+/** Kafka's `request.timeout.ms`. */
+export const REQUEST_TIMEOUT_MS = 30_000
+
+/** How long an operation retries passing faults. It outlasts the election that follows a broker's death. */
+export const RETRY_FOR_MS = 60_000
+
+/** One fetch. A reader holds two per broker: one that it parses, and one that is arriving. */
+export const FETCH_BYTES = 4 * MiB
+
+/** How long a broker holds a fetch that has nothing to return. */
+export const FETCH_WAIT_MS = 500
+
+/** A broker remembers five batches per producer and partition, so it can tell only that many retries from new data. */
+export const MAX_IN_FLIGHT = 5
+
+/** Half of Kafka's default `max.message.bytes`. A batch that a topic finds too large is split. */
+export const BATCH_BYTES = MiB / 2
+
+export const PRODUCE_REQUEST_BYTES = 4 * MiB
+
+/** Bulk writers pause at this many unacknowledged bytes. */
+export const BACKLOG_PAUSE_BYTES = 16 * MiB
+
+/** Past this, writes that nobody awaits are refused. */
+export const MAX_BACKLOG_BYTES = 512 * MiB
+
+/** Kafka's `batch.size`: records without a key stay on one partition for this many bytes. */
+export const STICKY_BYTES = 16_384
+
+/** How old a topic's partition count may be when a producer places a key. */
+export const METADATA_MAX_AGE_MS = 5_000

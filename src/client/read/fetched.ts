@@ -1,0 +1,178 @@
+import type { Pacer } from '../../base/async.js'
+import { describePlace, isKeyfoldError, KeyfoldError } from '../../base/errors.js'
+import type { ResponseOf } from '../../protocol/api.js'
+import * as batch from '../../protocol/batch.js'
+import { type Compression, corruptBatch, prepareCompression } from '../../protocol/compression.js'
+import type { Fetch } from '../../protocol/messages/data.js'
+import { markerType, RecordCursor, RecordGroup } from '../../protocol/records.js'
+import { viewOf } from '../../protocol/wire.js'
+
+export type PartitionAnswer = ResponseOf<typeof Fetch>['topics'][number]['partitions'][number]
+
+/** What one reader reuses for all that it fetches. */
+export class Workspace {
+  readonly cursor = new RecordCursor()
+  readonly group = new RecordGroup()
+  readonly pacer: Pacer
+
+  constructor(pacer: Pacer) {
+    this.pacer = pacer
+  }
+}
+
+export interface FetchContext {
+  topic: string
+  from: number
+  batchEpoch: number
+  leaderEpoch: number
+  askedAtMs: number
+  answeredAtMs: number
+}
+
+const NO_BYTES = Buffer.alloc(0)
+
+/** What one fetch brought for one partition, which may be nothing. It is good until the reader's next `next()`. */
+export class Fetched {
+  readonly topic: string
+  readonly partition: number
+  /** The position before and after. */
+  readonly from: number
+  to: number
+  readonly highWatermark: number
+  readonly lastStableOffset: number
+  readonly logStartOffset: number
+  /** Whether an offset was passed that has no record any more. */
+  hasGap = false
+  /** The epoch of the leader that answered. */
+  readonly leaderEpoch: number
+  /** The epoch of the last batch read so far. Keep it with the position, to notice a truncated log. */
+  batchEpoch: number
+  /** By the cluster's clock. */
+  readonly askedAtMs: number
+  readonly answeredAtMs: number
+  /** The size of the whole batches. */
+  bytes = 0
+  readonly #buffer: Buffer
+  readonly #view: DataView
+  readonly #aborted: NonNullable<PartitionAnswer['abortedTransactions']>
+  readonly #workspace: Workspace
+  #compression: Compression = 'none'
+  /** The batch being read, for errors. */
+  #at = 0
+
+  /** Reads only the batch headers, so that the next fetch can leave before these records are parsed. */
+  constructor(answer: PartitionAnswer, context: FetchContext, workspace: Workspace) {
+    this.topic = context.topic
+    this.partition = answer.index
+    this.from = this.to = context.from
+    this.highWatermark = answer.highWatermark
+    this.lastStableOffset = answer.lastStableOffset
+    this.logStartOffset = answer.logStartOffset
+    this.leaderEpoch = context.leaderEpoch
+    this.batchEpoch = context.batchEpoch
+    this.askedAtMs = context.askedAtMs
+    this.answeredAtMs = context.answeredAtMs
+    this.#buffer = answer.records ?? NO_BYTES
+    this.#view = viewOf(this.#buffer)
+    this.#aborted = answer.abortedTransactions?.sort((a, b) => a.firstOffset - b.firstOffset) ?? []
+    this.#workspace = workspace
+    try {
+      this.#survey()
+    } catch (error) {
+      throw this.#placed(error, this.to)
+    }
+  }
+
+  /** Moves past a tail that an older broker's cleaner removed without leaving an empty batch. */
+  skipTo(offset: number): void {
+    this.to = offset
+    this.hasGap = true
+    this.batchEpoch = this.leaderEpoch
+  }
+
+  /**
+   * Hands over the committed records in order, CRC checked, in a group that is reused. It lets the event loop turn
+   * every few milliseconds, and waits if `visit` returns a promise.
+   */
+  async forEachGroup(visit: (group: RecordGroup) => unknown): Promise<void> {
+    if (this.bytes === 0) return
+    await prepareCompression(this.#compression)
+    const { pacer } = this.#workspace
+    for (const group of this.#groups()) {
+      const pending = visit(group)
+      if (pending instanceof Promise) await pending
+      if (pacer.due) await pacer.rest()
+    }
+  }
+
+  #survey(): void {
+    const view = this.#view
+    let at = 0
+    for (
+      let size = batch.wholeBatchSize(view, 0, view.byteLength);
+      size > 0;
+      size = batch.wholeBatchSize(view, at, view.byteLength)
+    ) {
+      const next = batch.nextOffset(view, at)
+      if (next > this.to) {
+        // The first batch may start before the position. Its holes may too, and counting them is merely cautious.
+        if (batch.baseOffset(view, at) > this.to || batch.recordCount(view, at) <= batch.lastOffsetDelta(view, at))
+          this.hasGap = true
+        this.to = next
+        this.batchEpoch = batch.leaderEpoch(view, at)
+      }
+      if (batch.compressionOf(view, at) === 'zstd') this.#compression = 'zstd'
+      at += size
+    }
+    this.bytes = at
+  }
+
+  *#groups(): Generator<RecordGroup> {
+    const { cursor, group } = this.#workspace
+    const view = this.#view
+    const aborting = new Set<number>()
+    let nextAborted = 0
+    group.count = 0
+    try {
+      for (let at = 0; at < this.bytes; at += batch.batchSize(view, at)) {
+        this.#at = at
+        if (!batch.hasValidCrc(view, at)) throw corruptBatch('its CRC is wrong')
+        const attributes = batch.attributes(view, at)
+        if (attributes & (batch.Attribute.transactional | batch.Attribute.control)) {
+          const end = batch.nextOffset(view, at)
+          while (nextAborted < this.#aborted.length && this.#aborted[nextAborted].firstOffset < end) {
+            aborting.add(this.#aborted[nextAborted++].producerId)
+          }
+          const isAborted = aborting.size > 0 && aborting.has(batch.producerId(view, at))
+          const isControl = (attributes & batch.Attribute.control) !== 0
+          if (isAborted && isControl && markerType(this.#buffer, view, at) === batch.MarkerType.Abort) {
+            aborting.delete(batch.producerId(view, at))
+          }
+          if (isAborted || isControl) continue
+        }
+        cursor.open(this.#buffer, view, at)
+        while (cursor.remaining > 0) {
+          if (!cursor.fits(group)) {
+            yield group
+            group.count = 0
+          }
+          cursor.append(group, this.from)
+        }
+      }
+    } catch (error) {
+      throw this.#placed(error, batch.baseOffset(view, this.#at))
+    }
+    if (group.count > 0) yield group
+  }
+
+  #placed(error: unknown, offset: number): unknown {
+    if (!isKeyfoldError(error)) return error
+    const place = { topic: this.topic, partition: this.partition, offset }
+    return new KeyfoldError(error.code, {
+      message: `${error.problem} It is at ${describePlace(place)}.`,
+      remedy: error.remedy,
+      cause: error.cause,
+      details: place,
+    })
+  }
+}
