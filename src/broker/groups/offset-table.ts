@@ -1,0 +1,126 @@
+import { MarkerType } from '../../protocol/batch.js'
+import { type Group, subscribedTopics } from './group.js'
+import { OFFSET_RETENTION_MS } from './limits.js'
+import type { CommittedOffset, OffsetKey } from './records.js'
+
+interface OffsetEntry {
+  value: CommittedOffset
+  /** Its place among the writes. */
+  order: number
+}
+
+/** One partition's offset, and those that open transactions would replace it with, by producer id. */
+interface Slot {
+  key: OffsetKey
+  committed?: OffsetEntry
+  pending?: Map<number, OffsetEntry>
+}
+
+function slotName({ topic, partition }: OffsetKey): string {
+  return `${partition} ${topic}`
+}
+
+/**
+ * The offsets that __consumer_offsets holds. Of two writes the later one wins, whenever a transaction commits: the
+ * cleaner sees it so, and what is read back after a restart must not differ.
+ */
+export class OffsetTable {
+  /** Entries, committed or pending. */
+  count = 0
+  metadataLength = 0
+  readonly #groups = new Map<string, Map<string, Slot>>()
+  readonly #pendingKeys = new Map<number, Set<OffsetKey>>()
+  #writes = 0
+
+  get groupCount(): number {
+    return this.#groups.size
+  }
+
+  groupIds(): string[] {
+    return [...this.#groups.keys()]
+  }
+
+  hasGroup(groupId: string): boolean {
+    return this.#groups.has(groupId)
+  }
+
+  /** Of every offset, committed or pending. */
+  keys(groupId: string): OffsetKey[] {
+    return [...(this.#groups.get(groupId)?.values() ?? [])].map(({ key }) => key)
+  }
+
+  committed(key: OffsetKey): CommittedOffset | undefined {
+    return this.#find(key)?.committed?.value
+  }
+
+  isPending(key: OffsetKey): boolean {
+    return (this.#find(key)?.pending?.size ?? 0) > 0
+  }
+
+  /** With a `producerId` the value waits for the end of that producer's transaction. Null deletes. */
+  apply(key: OffsetKey, value: CommittedOffset | null, producerId = -1): void {
+    const slot = this.#find(key) ?? this.#add(key)
+    const entry = value ? { value, order: this.#writes++ } : undefined
+    if (entry && producerId >= 0) {
+      slot.pending ??= new Map()
+      this.#account(slot.pending.get(producerId), entry)
+      slot.pending.set(producerId, entry)
+      this.#pendingKeys.set(producerId, (this.#pendingKeys.get(producerId) ?? new Set<OffsetKey>()).add(slot.key))
+      return
+    }
+    this.#account(slot.committed, entry)
+    slot.committed = entry
+    if (entry) return
+    for (const pending of slot.pending?.values() ?? []) this.#account(pending, undefined)
+    this.#remove(key)
+  }
+
+  /** `type` is a `MarkerType`. */
+  endTransaction(producerId: number, type: number): void {
+    for (const key of this.#pendingKeys.get(producerId) ?? []) {
+      const slot = this.#find(key)
+      const entry = slot?.pending?.get(producerId)
+      if (!slot || !entry) continue
+      slot.pending?.delete(producerId)
+      const wins = type === MarkerType.Commit && entry.order > (slot.committed?.order ?? -1)
+      this.#account(wins ? slot.committed : entry, undefined)
+      if (wins) slot.committed = entry
+      if (!slot.committed && !this.isPending(key)) this.#remove(key)
+    }
+    this.#pendingKeys.delete(producerId)
+  }
+
+  /** Offsets last while a member reads their topic, and for the retention time after that or after their commit. */
+  expired(groupId: string, saved: { group: Group; changedMs: number } | undefined, nowMs: number): OffsetKey[] {
+    const subscribed = saved ? subscribedTopics(saved.group) : new Set<string>()
+    if (!subscribed) return []
+    const emptySinceMs = saved?.group.state === 'Empty' ? saved.changedMs : 0
+    return this.keys(groupId).filter((key) => {
+      const value = this.committed(key)
+      if (!value || subscribed.has(key.topic) || this.isPending(key)) return false
+      if (value.expiresMs >= 0) return nowMs >= value.expiresMs
+      return nowMs >= Math.max(value.committedMs, emptySinceMs) + OFFSET_RETENTION_MS
+    })
+  }
+
+  #find(key: OffsetKey): Slot | undefined {
+    return this.#groups.get(key.groupId)?.get(slotName(key))
+  }
+
+  #add(key: OffsetKey): Slot {
+    const slot = { key }
+    this.#groups.set(key.groupId, (this.#groups.get(key.groupId) ?? new Map()).set(slotName(key), slot))
+    return slot
+  }
+
+  #remove(key: OffsetKey): void {
+    const slots = this.#groups.get(key.groupId)
+    slots?.delete(slotName(key))
+    if (slots?.size === 0) this.#groups.delete(key.groupId)
+  }
+
+  #account(removed: OffsetEntry | undefined, added: OffsetEntry | undefined): void {
+    this.count += (added ? 1 : 0) - (removed ? 1 : 0)
+    this.metadataLength += (added?.value.metadata.length ?? 0) - (removed?.value.metadata.length ?? 0)
+  }
+}

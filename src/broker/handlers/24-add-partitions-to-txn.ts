@@ -1,0 +1,26 @@
+import { Code } from '../../protocol/codes.js'
+import { AddPartitionsToTxn } from '../../protocol/messages/transactions.js'
+import { handler } from '../handler.js'
+import { writeErrorCode } from '../transactions/coordinator.js'
+
+const FIRST_VERSION_WITH_FENCED_CODE = 2
+
+export const addPartitionsToTxn = handler(AddPartitionsToTxn, async (request, { coordinators, logs, version }) => {
+  const refusal = (topic: string, index: number): number => {
+    const log = logs.partition(topic, index)
+    if (!log) return Code.UnknownTopicOrPartition
+    return log.topic.internal ? Code.TopicAuthorizationFailed : Code.None
+  }
+  // All of them are added, or none.
+  const isRefused = request.topics.some(({ name, partitions }) => partitions.some((index) => refusal(name, index)))
+  const result = isRefused
+    ? Code.OperationNotAttempted
+    : await coordinators.transactions.addPartitions(request, request.topics)
+  const errorCode = version < FIRST_VERSION_WITH_FENCED_CODE ? writeErrorCode(result) : result
+  return {
+    topics: request.topics.map(({ name, partitions }) => ({
+      name,
+      partitions: partitions.map((index) => ({ index, errorCode: refusal(name, index) || errorCode })),
+    })),
+  }
+})
