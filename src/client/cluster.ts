@@ -8,7 +8,7 @@ import { Code } from '../protocol/codes.js'
 import { FindCoordinator, Metadata } from '../protocol/messages/cluster.js'
 import type { Decoded, Encodable, Shape } from '../protocol/schema.js'
 import { backoffMs, check, closedError, isRetriable, kafkaError, topicNotFound } from './faults.js'
-import { RETRY_FOR_MS } from './limits.js'
+import { METADATA_MAX_AGE_MS, RETRY_FOR_MS } from './limits.js'
 import { Channel } from './net/channel.js'
 import type { Connection } from './net/connection.js'
 import type { Address, ConnectionOptions } from './net/options.js'
@@ -166,6 +166,18 @@ export class Cluster {
   /** The layout as last seen. */
   knownTopic(name: string): TopicMetadata | undefined {
     return this.#topics.get(name)
+  }
+
+  /** The latest layout of a topic that was looked up before, without waiting. An old one is renewed for next time. */
+  recentTopic(earlier: TopicMetadata): TopicMetadata {
+    const topic = this.#topics.get(earlier.name) ?? earlier
+    const now = performance.now()
+    if (now - topic.askedAt > METADATA_MAX_AGE_MS) {
+      topic.askedAt = now
+      // If the brokers are away, the request that needs them will say so.
+      this.refreshTopic(topic.name).catch(() => {})
+    }
+    return topic
   }
 
   /** Undefined while the partition has no leader. */

@@ -1,0 +1,32 @@
+import { Code } from '../protocol/codes.js'
+import { ConfigSource, DescribeConfigs, ResourceType } from '../protocol/messages/admin.js'
+import { parseTopicConfig, type TopicConfig } from '../protocol/topic-config.js'
+import type { Cluster } from './cluster.js'
+import { check } from './faults.js'
+
+export interface ConfigValues {
+  /** Every setting in force, by Kafka's names. */
+  config: Record<string, string>
+  /** Those that are set on the topic itself. */
+  overrides: Record<string, string>
+}
+
+/** One attempt. */
+export async function describeConfigs(cluster: Cluster, topic: string): Promise<ConfigValues> {
+  const { results } = await cluster.request(DescribeConfigs, {
+    resources: [{ resourceType: ResourceType.Topic, resourceName: topic }],
+  })
+  // That tells a missing topic from a broker that has not heard of it yet.
+  if (results[0]?.errorCode === Code.UnknownTopicOrPartition) await cluster.refreshTopic(topic)
+  const values: ConfigValues = { config: {}, overrides: {} }
+  for (const { name, value, source } of check(results[0], `read the config of "${topic}"`).configs) {
+    if (value === null) continue
+    values.config[name] = value
+    if (source === ConfigSource.Topic) values.overrides[name] = value
+  }
+  return values
+}
+
+export async function readTopicConfig(cluster: Cluster, topic: string, signal?: AbortSignal): Promise<TopicConfig> {
+  return parseTopicConfig((await cluster.retry(() => describeConfigs(cluster, topic), signal)).config)
+}

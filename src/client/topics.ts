@@ -1,0 +1,230 @@
+import { sleep } from '../base/async.js'
+import { KeyfoldError } from '../base/errors.js'
+import type { ResponseOf } from '../protocol/api.js'
+import { Code } from '../protocol/codes.js'
+import {
+  ConfigOperation,
+  CreatePartitions,
+  CreateTopics,
+  DeleteTopics,
+  IncrementalAlterConfigs,
+  ResourceType,
+} from '../protocol/messages/admin.js'
+import { Metadata } from '../protocol/messages/cluster.js'
+import { DeleteRecords } from '../protocol/messages/data.js'
+import { splitConfigList } from '../protocol/topic-config.js'
+import type { Cluster } from './cluster.js'
+import { type ConfigValues, describeConfigs } from './configs.js'
+import { backoffMs, check, topicNotFound } from './faults.js'
+import { REQUEST_TIMEOUT_MS } from './limits.js'
+import { listOffsets } from './offsets.js'
+
+/** `compact` keeps each key's latest value. `delete` drops old records, whatever their key. */
+export type CleanupPolicy = 'compact' | 'delete' | 'compact,delete'
+export type ConfigValue = string | number | bigint | boolean
+
+export interface CreateTopicOptions {
+  /** Needed, here or as `cleanup.policy` in `config`: either guess would destroy somebody's data. */
+  policy?: CleanupPolicy
+  /** Defaults to the broker's. */
+  partitions?: number
+  /** Defaults to the broker's. */
+  replicationFactor?: number
+  /** By Kafka's names, such as `delete.retention.ms`. */
+  config?: Record<string, ConfigValue>
+  /** Accept a topic that exists, as it is. */
+  ifMissing?: boolean
+}
+
+export interface TopicSummary {
+  name: string
+  partitions: number
+  replicationFactor: number
+}
+
+export interface PartitionDescription {
+  partition: number
+  leader: number
+  replicas: number[]
+  inSyncReplicas: number[]
+  startOffset: number
+  /** Below `endOffset` while a transaction is open. */
+  stableOffset: number
+  endOffset: number
+}
+
+export interface TopicDescription extends ConfigValues {
+  name: string
+  id: string
+  partitions: PartitionDescription[]
+}
+
+type TopicEntry = ResponseOf<typeof Metadata>['topics'][number]
+
+const timeoutMs = REQUEST_TIMEOUT_MS - 5000
+/** How long a change waits for slow brokers to hear of it. It is made either way. */
+const PROPAGATION_MS = 5000
+
+/** Topic administration. A change resolves once the brokers show it. */
+export class Topics {
+  readonly #cluster: Cluster
+
+  /** @internal */
+  constructor(cluster: Cluster) {
+    this.#cluster = cluster
+  }
+
+  /** Resolves to false if `ifMissing` found the topic there. */
+  async create(name: string, options: CreateTopicOptions): Promise<boolean> {
+    const { policy, partitions, replicationFactor, config, ifMissing } = options ?? {}
+    const configs = Object.entries({
+      ...config,
+      'cleanup.policy': choosePolicy(name, policy, config?.['cleanup.policy']),
+    })
+    const topic = {
+      name,
+      partitionCount: checkCount('partitions', partitions, 2 ** 31),
+      replicationFactor: checkCount('replicationFactor', replicationFactor, 2 ** 15),
+      configs: configs.map(([name, value]) => ({ name, value: String(value) })),
+    }
+    const isNew = await this.#cluster.retry(async () => {
+      const [result] = (await this.#cluster.request(CreateTopics, { topics: [topic], timeoutMs })).topics
+      if (ifMissing && result?.errorCode === Code.TopicAlreadyExists) return false
+      check(result, `create the topic "${name}"`)
+      return true
+    })
+    await this.#awaitBrokers(name, (entry) => entry.errorCode === Code.None)
+    return isNew
+  }
+
+  /** By name. Kafka's internal topics are left out unless asked for. */
+  async list(options: { internal?: boolean } = {}): Promise<TopicSummary[]> {
+    const { topics } = await this.#cluster.retry(() => this.#cluster.metadata(null))
+    return topics
+      .filter(({ isInternal }) => options.internal || !isInternal)
+      .map(({ name, partitions }) => ({
+        name: name ?? '',
+        partitions: partitions.length,
+        replicationFactor: partitions[0]?.replicas.length ?? 0,
+      }))
+      .sort((a, b) => (a.name < b.name ? -1 : 1))
+  }
+
+  async describe(name: string, { signal }: { signal?: AbortSignal } = {}): Promise<TopicDescription> {
+    const cluster = this.#cluster
+    const topic = await cluster.topic(name, signal)
+    const indexes = topic.partitions.map(({ index }) => index)
+    const [configs, start, stable, end] = await Promise.all([
+      cluster.retry(() => describeConfigs(cluster, name), signal),
+      listOffsets(cluster, name, indexes, 'start', signal),
+      listOffsets(cluster, name, indexes, 'stable', signal),
+      listOffsets(cluster, name, indexes, 'end', signal),
+    ])
+    const partitions = topic.partitions.map(({ index, leaderId, replicas, inSyncReplicas }) => ({
+      partition: index,
+      leader: leaderId,
+      replicas,
+      inSyncReplicas,
+      startOffset: start.get(index) ?? 0,
+      stableOffset: stable.get(index) ?? 0,
+      endOffset: end.get(index) ?? 0,
+    }))
+    return { name, id: topic.id, partitions, ...configs }
+  }
+
+  /** Changes the settings that `config` names. Null takes one back to its default. */
+  async configure(name: string, config: Record<string, ConfigValue | null>): Promise<void> {
+    const cluster = this.#cluster
+    await cluster.topic(name)
+    const configs = Object.entries(config).map(([name, value]) =>
+      value === null
+        ? { name, operation: ConfigOperation.Delete }
+        : { name, operation: ConfigOperation.Set, value: String(value) },
+    )
+    const request = { resources: [{ resourceType: ResourceType.Topic, resourceName: name, configs }] }
+    await cluster.retry(async () =>
+      check((await cluster.request(IncrementalAlterConfigs, request)).results[0], `configure "${name}"`),
+    )
+    // Kafka prints some values in its own way, so this wait is a short one.
+    await waitUntil(PROPAGATION_MS / 10, async () => {
+      const { overrides } = await describeConfigs(cluster, name)
+      return configs.every(({ name, value }) => overrides[name] === value)
+    })
+  }
+
+  /** Raises the partition count, as Kafka does: keys that are written afterwards may land in another partition. */
+  async addPartitions(name: string, partitions: number): Promise<void> {
+    const cluster = this.#cluster
+    await cluster.topic(name)
+    const request = { topics: [{ name, count: checkCount('partitions', partitions, 2 ** 31) }], timeoutMs }
+    await cluster.retry(async () =>
+      check((await cluster.request(CreatePartitions, request)).topics[0], `add partitions to "${name}"`),
+    )
+    await this.#awaitBrokers(name, (entry) => entry.partitions.length >= partitions)
+    await cluster.topic(name)
+  }
+
+  /** Moves each given partition's start up to its offset. The topic's policy must include `delete`. */
+  async deleteRecords(name: string, before: Record<number, number>): Promise<void> {
+    const cluster = this.#cluster
+    await cluster.askLeaders(name, Object.keys(before).map(Number), async (leader, led) => {
+      const partitions = led.map(({ index }) => ({ index, offset: before[index] }))
+      const { topics } = await cluster.channel.request(leader, DeleteRecords, {
+        topics: [{ name, partitions }],
+        timeoutMs,
+      })
+      return topics[0].partitions.map((answer) => check(answer, `delete records of "${name}"`))
+    })
+  }
+
+  async delete(name: string): Promise<void> {
+    const cluster = this.#cluster
+    const { id } = await cluster.topic(name)
+    await cluster.retry(async (failures) => {
+      const [result] = (await cluster.request(DeleteTopics, { names: [name], timeoutMs })).topics
+      if (result?.errorCode !== Code.UnknownTopicOrPartition) check(result, `delete the topic "${name}"`)
+      else if (failures === 0) throw topicNotFound(name)
+    })
+    await this.#awaitBrokers(name, (entry) => entry.errorCode !== Code.None || entry.topicId !== id)
+  }
+
+  async #awaitBrokers(name: string, showsChange: (entry: TopicEntry) => boolean): Promise<void> {
+    const request = { topics: [{ name }], allowAutoTopicCreation: false }
+    const { brokers, channel } = this.#cluster
+    await Promise.all(
+      brokers.map((broker) =>
+        waitUntil(PROPAGATION_MS, async () =>
+          showsChange((await channel.request(broker, Metadata, request)).topics[0]),
+        ),
+      ),
+    )
+  }
+}
+
+/** Best effort: a broker that can't be asked is not waited for. */
+async function waitUntil(limitMs: number, isDone: () => Promise<boolean>): Promise<void> {
+  const deadline = performance.now() + limitMs
+  for (let attempt = 0; !(await isDone().catch(() => true)) && performance.now() < deadline; attempt++)
+    await sleep(backoffMs(attempt) / 2)
+}
+
+function choosePolicy(topic: string, policy: string | undefined, inConfig: ConfigValue | undefined): string {
+  const given = [policy, inConfig]
+    .filter((value) => value !== undefined)
+    .map((value) => splitConfigList(String(value)).sort().join())
+  if (new Set(given).size === 1) return given[0]
+  throw new KeyfoldError('POLICY_REQUIRED', {
+    message: `The topic "${topic}" needs one cleanup policy, and was given ${given.join(' and ') || 'none'}.`,
+    remedy: 'Choose "compact" to keep the latest value of each key, or "delete" to keep all records for a time.',
+  })
+}
+
+/** -1 leaves the choice to the broker. */
+function checkCount(option: string, count: number | undefined, limit: number): number {
+  if (count === undefined) return -1
+  if (Number.isInteger(count) && count >= 1 && count < limit) return count
+  throw new KeyfoldError('INVALID_OPTION', {
+    message: `${option} is ${count}.`,
+    remedy: `Give a whole number from 1 to ${limit - 1}.`,
+  })
+}

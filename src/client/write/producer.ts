@@ -1,0 +1,167 @@
+import { KeyfoldError } from '../../base/errors.js'
+import { bindCodec, type Codec } from '../../codecs/codec.js'
+import { json } from '../../codecs/json.js'
+import { string } from '../../codecs/primitives.js'
+import { type Partitioner, type PartitionerName, resolvePartitioner } from '../../keys/partitioners.js'
+import type { Compression } from '../../protocol/compression.js'
+import type { RecordHeader } from '../../protocol/records.js'
+import type { Cluster, TopicMetadata } from '../cluster.js'
+import { readTopicConfig } from '../configs.js'
+import { STICKY_BYTES } from '../limits.js'
+import { Sender } from './sender.js'
+
+export interface ProducerOptions<K, V> {
+  /** Defaults to `string()`. */
+  key?: Codec<K>
+  /** Defaults to `json()`. */
+  value?: Codec<V>
+  /** Defaults to Java's. */
+  partitioner?: PartitionerName | Partitioner
+  /** Spread records without regard to their keys. Refused on a compacted topic. */
+  ignoreKeys?: boolean
+  compression?: Compression
+}
+
+export interface ProducerRecord<K, V> {
+  topic: string
+  key?: K | null
+  /** Null is a tombstone. */
+  value: V | null
+  headers?: Record<string, string | Uint8Array | null>
+  /** Overrides the partitioner. */
+  partition?: number
+  /** Milliseconds since the epoch. Defaults to now. */
+  timestamp?: number
+}
+
+/** Where a record was written. */
+export interface WriteResult {
+  partition: number
+  offset: number
+}
+
+interface Route<K, V> {
+  key: Codec<K>
+  value: Codec<V>
+  /** Every send awaits it, which keeps them in the order of their calls. */
+  ready: Promise<TopicMetadata>
+  stickyPartition: number
+  stickyBytes: number
+}
+
+/** Sends records: idempotent, with `acks=all`, in the order of the calls. Concurrent sends are batched. */
+export class Producer<K = string, V = unknown> implements AsyncDisposable {
+  readonly #cluster: Cluster
+  readonly #options: ProducerOptions<K, V>
+  readonly #partitioner: Partitioner
+  readonly #sender: Sender
+  readonly #routes = new Map<string, Route<K, V>>()
+  readonly #onClose: () => void
+
+  /** @internal */
+  constructor(cluster: Cluster, options: ProducerOptions<K, V>, onClose: () => void) {
+    this.#cluster = cluster
+    this.#options = options
+    this.#partitioner = resolvePartitioner(options.partitioner)
+    this.#sender = new Sender(cluster, { compression: options.compression })
+    this.#onClose = onClose
+  }
+
+  /** Resolves when the record is durable. */
+  async send(record: ProducerRecord<K, V>): Promise<WriteResult> {
+    const { topic, timestamp = this.#cluster.clock.now() } = record
+    if (!Number.isSafeInteger(timestamp) || timestamp < 0) {
+      throw invalidRecord(`its timestamp is ${timestamp}`, 'Give whole milliseconds since the epoch.')
+    }
+    const route = this.#route(topic)
+    // Encoded before any wait where the codecs allow, so that the caller may go on to change the value.
+    const early = route.key.prepareEncode || route.value.prepareEncode ? undefined : encode(route, record)
+    const layout = this.#cluster.recentTopic(await route.ready)
+    const { key, value, headers } = early ?? encode(route, record)
+    const partition = this.#place(route, layout, record.partition, key, value)
+    this.#sender.checkOpen()
+    const batch = this.#sender.queue(topic, partition).append(key, value, timestamp, headers)
+    return { partition, offset: await batch.offsetOf(batch.builder.count - 1) }
+  }
+
+  /** Waits until every send so far has been answered. Throws the first failure since the last flush. */
+  async flush(signal?: AbortSignal): Promise<void> {
+    await Promise.allSettled([...this.#routes.values()].map(({ ready }) => ready))
+    await this.#sender.flush(signal)
+  }
+
+  /** Delivers what was sent, then disconnects. A failure goes to the `send` that it belongs to. */
+  async close(): Promise<void> {
+    await this.flush().catch(() => {})
+    this.#sender.close()
+    this.#onClose()
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close()
+  }
+
+  #route(topic: string): Route<K, V> {
+    const known = this.#routes.get(topic)
+    if (known) return known
+    const key = bindCodec(this.#options.key ?? (string() as Codec<K>), { topic, role: 'key' })
+    const value = bindCodec(this.#options.value ?? json<V>(), { topic, role: 'value' })
+    const route = { key, value, ready: this.#prepare(topic, key, value), stickyPartition: 0, stickyBytes: STICKY_BYTES }
+    this.#routes.set(topic, route)
+    route.ready.catch(() => this.#routes.delete(topic))
+    return route
+  }
+
+  async #prepare(topic: string, key: Codec<K>, value: Codec<V>): Promise<TopicMetadata> {
+    const layout = await this.#cluster.topic(topic)
+    await Promise.all([key.prepareEncode?.(), value.prepareEncode?.()])
+    if (this.#options.ignoreKeys && (await readTopicConfig(this.#cluster, topic)).compact) {
+      throw new KeyfoldError('IGNORE_KEYS_ON_COMPACTED_TOPIC', {
+        message: `ignoreKeys would scatter each key over the partitions of "${topic}", which is compacted.`,
+        remedy: 'Leave ignoreKeys out.',
+      })
+    }
+    return layout
+  }
+
+  #place(
+    route: Route<K, V>,
+    topic: TopicMetadata,
+    chosen: number | undefined,
+    key: Buffer | null,
+    value: Buffer | null,
+  ): number {
+    const count = topic.partitions.length
+    if (chosen !== undefined) {
+      if (Number.isInteger(chosen) && chosen >= 0 && chosen < count) return chosen
+      throw invalidRecord(`"${topic.name}" has no partition ${chosen}`, `Choose one from 0 to ${count - 1}.`)
+    }
+    if (key && !this.#options.ignoreKeys) return this.#partitioner(key, count)
+    if (route.stickyBytes >= STICKY_BYTES || route.stickyPartition >= count) {
+      const led = topic.partitions.filter(({ leaderId }) => leaderId >= 0)
+      route.stickyPartition = led[Math.floor(Math.random() * led.length)]?.index ?? 0
+      route.stickyBytes = 0
+    }
+    route.stickyBytes += (key?.length ?? 0) + (value?.length ?? 0) + 8
+    return route.stickyPartition
+  }
+}
+
+function encode<K, V>(
+  route: Route<K, V>,
+  { key, value, headers = {} }: ProducerRecord<K, V>,
+): { key: Buffer | null; value: Buffer | null; headers: RecordHeader[] } {
+  if (value === undefined) throw invalidRecord('its value is undefined', 'Give a value, or null for a tombstone.')
+  return {
+    key: key === undefined || key === null ? null : route.key.encode(key),
+    value: value === null ? null : route.value.encode(value),
+    headers: Object.entries(headers).map(([name, header]) => ({
+      name,
+      value: header === null ? null : Buffer.from(header),
+    })),
+  }
+}
+
+function invalidRecord(problem: string, remedy: string): KeyfoldError {
+  return new KeyfoldError('INVALID_RECORD', { message: `The record can't be sent: ${problem}.`, remedy })
+}
