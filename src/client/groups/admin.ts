@@ -1,0 +1,95 @@
+import { Code } from '../../protocol/codes.js'
+import { CONSUMER_PROTOCOL_TYPE, ConsumerAssignment } from '../../protocol/consumer-protocol.js'
+import { CoordinatorType } from '../../protocol/messages/cluster.js'
+import { DescribeGroups, ListGroups } from '../../protocol/messages/groups.js'
+import type { Cluster } from '../cluster.js'
+import { check, hasKafkaCode } from '../faults.js'
+import { listOffsets } from '../offsets.js'
+import { GROUP_LOOKUPS_IN_FLIGHT } from './limits.js'
+import { fetchCommitted } from './offsets.js'
+
+export interface GroupSummary {
+  groupId: string
+  /** `Empty`, `Stable`, or a stage of a rebalance. */
+  state: string
+  /** `consumer`, `connect` and so on. Empty for a group that only keeps offsets. */
+  protocolType: string
+}
+
+export interface GroupDescription extends GroupSummary {
+  protocolName: string
+  members: {
+    memberId: string
+    groupInstanceId: string | null
+    clientId: string
+    clientHost: string
+    assigned: { topic: string; partitions: number[] }[]
+  }[]
+}
+
+export interface GroupLag extends GroupSummary {
+  /** In offsets, which on a compacted topic are more than records. */
+  lag: number
+  /** Those on which the group has committed. `end` is the high watermark. */
+  partitions: { partition: number; offset: number; metadata: string; end: number; lag: number }[]
+}
+
+/** By name. Each broker knows only the groups that it coordinates. */
+export function listGroups(cluster: Cluster, signal?: AbortSignal): Promise<GroupSummary[]> {
+  return cluster.retry(async () => {
+    const { brokers } = await cluster.metadata([])
+    const answers = await Promise.all(brokers.map((broker) => cluster.channel.request(broker, ListGroups, {})))
+    const groups = answers.flatMap((answer) => check(answer, 'list the groups').groups)
+    const byId = new Map(groups.map(({ groupId, state, protocolType }) => [groupId, { groupId, state, protocolType }]))
+    return [...byId.values()].sort((a, b) => (a.groupId < b.groupId ? -1 : 1))
+  }, signal)
+}
+
+/** Undefined unless there is such a group under the classic protocol. */
+export function describeGroup(
+  cluster: Cluster,
+  groupId: string,
+  signal?: AbortSignal,
+): Promise<GroupDescription | undefined> {
+  return cluster.askCoordinator(
+    CoordinatorType.Group,
+    groupId,
+    async (coordinator) => {
+      const { groups } = await cluster.channel.request(coordinator, DescribeGroups, { groupIds: [groupId] })
+      const { state, protocolType, protocolName, members } = check(groups[0], `describe the group "${groupId}"`)
+      if (state === 'Dead') return undefined
+      const described = members.map(({ memberId, groupInstanceId, clientId, clientHost, assignment }) => {
+        const decoded = protocolType === CONSUMER_PROTOCOL_TYPE ? ConsumerAssignment.decode(assignment) : undefined
+        return { memberId, groupInstanceId, clientId, clientHost, assigned: decoded?.assigned ?? [] }
+      })
+      return { groupId, state, protocolType, protocolName, members: described }
+    },
+    signal,
+  )
+}
+
+/** The groups that have committed offsets on the topic, as far as this user may see them, and how far behind they are. */
+export async function groupsOnTopic(cluster: Cluster, topic: string, signal?: AbortSignal): Promise<GroupLag[]> {
+  const partitions = (await cluster.topic(topic, signal)).partitions.map(({ index }) => index)
+  const groups = await listGroups(cluster, signal)
+  const lookUp = async (group: GroupSummary) => {
+    const options = { partitions, requireStable: false, signal }
+    const offsets = await fetchCommitted(cluster, group.groupId, topic, options).catch((error) => {
+      if (!hasKafkaCode(error, Code.GroupAuthorizationFailed, Code.GroupIdNotFound)) throw error
+    })
+    return offsets?.size ? [{ group, offsets }] : []
+  }
+  const readers = []
+  for (let at = 0; at < groups.length; at += GROUP_LOOKUPS_IN_FLIGHT) {
+    readers.push(...(await Promise.all(groups.slice(at, at + GROUP_LOOKUPS_IN_FLIGHT).map(lookUp))).flat())
+  }
+  // Last, so that no offset that was committed meanwhile lies past its end.
+  const ends = await listOffsets(cluster, topic, partitions, 'end', signal)
+  return readers.map(({ group, offsets }) => {
+    const lags = [...offsets].map(([partition, committed]) => {
+      const end = ends.get(partition) ?? committed.offset
+      return { partition, ...committed, end, lag: Math.max(0, end - committed.offset) }
+    })
+    return { ...group, lag: lags.reduce((sum, { lag }) => sum + lag, 0), partitions: lags }
+  })
+}
