@@ -2,7 +2,7 @@
 import { api } from '../api.js'
 import { array, boolean, int8, int16, int32, int64, nullableArray, nullableString, string, uuid } from '../schema.js'
 
-export const ResourceType = { Topic: 2, Broker: 4 } as const
+export const ResourceType = { Topic: 2, Broker: 4, BrokerLogger: 8, ClientMetrics: 16, Group: 32 } as const
 export const ConfigSource = { Topic: 1, StaticBroker: 4, Default: 5 } as const
 export const ConfigOperation = { Set: 0, Delete: 1, Append: 2, Subtract: 3 } as const
 
@@ -129,4 +129,12 @@ export const IncrementalAlterConfigs = api(44, 'IncrementalAlterConfigs', {
     validateOnly: boolean,
   },
   response: alteredConfigs,
+})
+
+export const ListConfigResources = api(74, 'ListConfigResources', {
+  versions: [1, 1],
+  flexibleFrom: 0,
+  /** An empty list asks for every type. */
+  request: { resourceTypes: array(int8) },
+  response: { throttleTimeMs: int32, errorCode: int16, resources: array({ resourceName: string, resourceType: int8 }) },
 })

@@ -69,7 +69,8 @@ export const FindCoordinator = api(10, 'FindCoordinator', {
 })
 
 export const SaslHandshake = api(17, 'SaslHandshake', {
-  versions: [1, 1],
+  /** After version 0 the tokens travel as bare frames, and after version 1 inside SaslAuthenticate. */
+  versions: [0, 1],
   request: { mechanism: string },
   response: { errorCode: int16, mechanisms: array(string) },
 })

@@ -1,0 +1,91 @@
+import type { SecureContextOptions } from 'node:tls'
+import type { Clock } from '../base/clock.js'
+import { KeyfoldError } from '../base/errors.js'
+import type { Logger } from '../base/logger.js'
+import type { CleanerOptions, FileSystem } from '../log/index.js'
+import type { Handler } from './handler.js'
+import { type BrokerLimits, DEFAULT_LIMITS } from './limits.js'
+
+export interface Endpoint {
+  host: string
+  port: number
+}
+
+export interface ListenOptions {
+  /** Default `127.0.0.1`. Any address but loopback needs `users` or `allowAnonymous`. */
+  host?: string
+  /** Default 9092. 0 picks a free one. */
+  port?: number
+  /** `host` or `host:port` that clients are told to connect to, for use behind a port mapping or a DNS name. */
+  advertisedAddress?: string
+  /** At least `key` and `cert`, in PEM. */
+  tls?: SecureContextOptions
+  /** Passwords by user name. Clients must then log in, with SASL PLAIN or SCRAM. */
+  users?: Readonly<Record<string, string>>
+  /** Lets anybody who can reach a non-loopback address read, write and delete every topic. */
+  allowAnonymous?: boolean
+}
+
+export interface TopicPolicy {
+  /** Whether a Metadata request may create the topics that it names. Default true, as in Kafka. */
+  autoCreateTopics: boolean
+  /** For a topic created without a count. Default 1. */
+  defaultPartitions: number
+  /** For tests: take a replication factor above 1, and still keep one copy. Default false. */
+  acceptAnyReplicationFactor: boolean
+}
+
+export interface BrokerOptions extends Partial<TopicPolicy> {
+  /** The data folder, created if missing. */
+  dir: string
+  clock?: Clock
+  logger?: Logger
+  /** Without it the broker opens no socket, and is reached through `connect()` alone. */
+  listen?: ListenOptions
+  limits?: Partial<BrokerLimits>
+  cleaner?: CleanerOptions
+  /** How long a new group waits for more members. Default 3,000, as in Kafka. */
+  initialRebalanceDelayMs?: number
+  /** For tests: accept a `segment.bytes` down to this, in place of Kafka's 1 MiB. */
+  minSegmentBytes?: number
+  /** Called for each request with the time from its arrival to its answer. A fetch's includes its wait for data. */
+  onRequest?: (api: string, durationMs: number) => void
+  /** Called with the duration of each fsync that writes wait for. */
+  onFsync?: (durationMs: number) => void
+  /** @internal For crash tests. */
+  fileSystem?: FileSystem
+  /** @internal The test kit's way in. */
+  wrapHandler?: (handler: Handler) => Handler
+}
+
+export function invalidOption(message: string, remedy: string): KeyfoldError {
+  return new KeyfoldError('INVALID_OPTION', { message, remedy })
+}
+
+export function wholeNumber(name: string, value: number, min: number, max = Number.MAX_SAFE_INTEGER): number {
+  if (Number.isInteger(value) && value >= min && value <= max) return value
+  throw invalidOption(`The broker option ${name} is ${value}.`, `Give a whole number from ${min} to ${max}.`)
+}
+
+export function limitsOf({ limits = {} }: BrokerOptions): BrokerLimits {
+  const merged = { ...DEFAULT_LIMITS }
+  for (const [name, value] of Object.entries(limits)) {
+    if (!Object.hasOwn(merged, name)) {
+      throw invalidOption(`The broker has no limit named ${name}.`, `Use one of ${Object.keys(merged).join(', ')}.`)
+    }
+    if (value !== undefined) merged[name as keyof BrokerLimits] = wholeNumber(`limits.${name}`, value, 1)
+  }
+  return merged
+}
+
+export function policyOf(options: BrokerOptions): TopicPolicy {
+  return {
+    autoCreateTopics: options.autoCreateTopics ?? true,
+    defaultPartitions: wholeNumber('defaultPartitions', options.defaultPartitions ?? 1, 1),
+    acceptAnyReplicationFactor: options.acceptAnyReplicationFactor ?? false,
+  }
+}
+
+export function formatEndpoint({ host, port }: Endpoint): string {
+  return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`
+}
