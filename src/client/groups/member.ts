@@ -62,7 +62,9 @@ export class GroupMember {
     })
     cluster.closed.addEventListener('abort', this.#stopWithCluster)
     for (const loop of [this.#keepJoining(), this.#keepBeating(), this.#watchPartitionCount()]) {
-      loop.catch((error) => this.#stopping.signal.aborted || this.#stop({ error }))
+      loop.catch((error) => {
+        if (!this.#stopping.signal.aborted) void this.#stop({ error })
+      })
     }
   }
 

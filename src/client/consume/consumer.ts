@@ -1,0 +1,193 @@
+import { sleep } from '../../base/async.js'
+import { KeyfoldError, problemOf } from '../../base/errors.js'
+import type { Cluster, TopicMetadata } from '../cluster.js'
+import { closedError, isRetriable } from '../faults.js'
+import { GroupMember } from '../groups/member.js'
+import { fetchCommitted, type GroupOffset } from '../groups/offsets.js'
+import { listOffsets } from '../offsets.js'
+import { Committer } from './committer.js'
+import { Feeder } from './feeder.js'
+import { COMMIT_INTERVAL_MS, CONCURRENCY, MAX_BUFFERED_BYTES } from './limits.js'
+import { PartitionWork, type Task } from './partition-work.js'
+import { fromCommit } from './progress.js'
+import { RecordRunner } from './record-runner.js'
+import { Scheduler } from './scheduler.js'
+import type { ConsumeOptions, Consumer } from './types.js'
+
+/** Joins the group's partitions to the feeder, the scheduler and the committer. */
+export class GroupConsumer<K, V> implements Consumer {
+  readonly done: Promise<void>
+  readonly joined: Promise<void>
+  readonly #cluster: Cluster
+  readonly #topic: string
+  readonly #options: ConsumeOptions<K, V>
+  readonly #runner: RecordRunner<K, V>
+  readonly #member: GroupMember
+  readonly #scheduler: Scheduler
+  readonly #feeder: Feeder
+  readonly #committer: Committer
+  /** Those that may be committed. */
+  readonly #works = new Map<number, PartitionWork>()
+  readonly #closing = new AbortController()
+  #failure: { error: unknown } | undefined
+  #closed: Promise<void> | undefined
+
+  constructor(cluster: Cluster, topic: TopicMetadata, options: ConsumeOptions<K, V>) {
+    this.#cluster = cluster
+    this.#topic = topic.name
+    this.#options = options
+    this.#runner = new RecordRunner(topic.name, options, cluster.logger)
+    this.#member = new GroupMember(cluster, {
+      groupId: options.group,
+      topic: topic.name,
+      groupInstanceId: options.instanceId,
+      sessionTimeoutMs: options.sessionTimeoutMs,
+      heartbeatIntervalMs: options.heartbeatIntervalMs,
+      onAssigned: (partitions, signal) => this.#takeUp(partitions, signal),
+      onRevoked: (partitions, signal) => this.#handOver(partitions, signal),
+      onLost: (partitions) => this.#drop(partitions),
+    })
+    this.#committer = new Committer(this.#member)
+    this.#scheduler = new Scheduler({
+      concurrency: options.concurrency ?? CONCURRENCY,
+      maxBufferedBytes: options.maxBufferedBytes ?? MAX_BUFFERED_BYTES,
+      run: (task) => this.#run(task),
+      onBackedUp: (work, isBackedUp) => this.#feeder.setPaused(work, isBackedUp),
+    })
+    const skipExpired = options.skipExpired ?? false
+    this.#feeder = new Feeder({ cluster, topic, scheduler: this.#scheduler, runner: this.#runner, skipExpired })
+    this.joined = this.#member.joined
+    this.done = this.#live()
+  }
+
+  get partitions(): number[] {
+    return this.#member.partitions
+  }
+
+  /** Rejects only for a fault in closing itself, such as a last commit that failed. `done` has the earlier ones. */
+  close(): Promise<void> {
+    const hadEnded = this.#closing.signal.aborted
+    this.#closed ??= hadEnded ? this.done.catch(() => {}) : this.done
+    this.#stop()
+    return this.#closed
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close()
+  }
+
+  async #live(): Promise<void> {
+    const { signal } = this.#closing
+    const stop = (): void => this.#stop()
+    this.#options.signal?.addEventListener('abort', stop)
+    const loops = [this.#feeder.run(signal), this.#keepCommitting(signal)].map((loop) =>
+      loop.catch((error) => signal.aborted || this.#fail(error)),
+    )
+    await this.#member.done.catch((error) => this.#fail(error))
+    this.#stop()
+    await Promise.all(loops)
+    this.#options.signal?.removeEventListener('abort', stop)
+    if (this.#failure) throw this.#failure.error
+  }
+
+  #stop(): void {
+    const reason = closedError('consumer')
+    this.#closing.abort(reason)
+    for (const work of this.#works.values()) work.stop(reason)
+    void this.#member.close()
+  }
+
+  #fail(error: unknown): void {
+    if (!this.#failure && !this.#cluster.closed.aborted) {
+      this.#failure = { error }
+      this.#cluster.logger.error({ group: this.#options.group, problem: problemOf(error) }, 'the consumer is stopping')
+    }
+    this.#stop()
+  }
+
+  async #run({ work, record }: Task): Promise<boolean> {
+    if (!this.#member.owns(work.partition)) return false
+    try {
+      await this.#runner.run(record, work.stopped)
+      return true
+    } catch (error) {
+      if (!work.stopped.aborted) this.#fail(error)
+      return false
+    }
+  }
+
+  async #keepCommitting(signal: AbortSignal): Promise<never> {
+    while (true) {
+      await sleep(COMMIT_INTERVAL_MS, signal)
+      const { lost } = this.#member
+      await this.#committer
+        .commit(() => [...this.#works.values()])
+        .catch((error) => {
+          if (!lost.aborted && !isRetriable(error)) throw error
+          this.#cluster.logger.warn({ group: this.#options.group, problem: problemOf(error) }, 'could not commit')
+        })
+    }
+  }
+
+  async #takeUp(partitions: number[], signal: AbortSignal): Promise<void> {
+    let starts: Map<number, GroupOffset> | undefined
+    while (!starts) {
+      starts = await this.#startsOf(partitions, signal).catch((error) => {
+        if (!isRetriable(error)) throw error
+        this.#cluster.logger.warn({ group: this.#options.group, problem: problemOf(error) }, 'waiting to resume')
+        return undefined
+      })
+    }
+    signal.throwIfAborted()
+    for (const [partition, start] of starts) {
+      const work = new PartitionWork(partition, fromCommit(start))
+      this.#works.set(partition, work)
+      this.#feeder.add(work)
+    }
+  }
+
+  async #startsOf(partitions: number[], signal: AbortSignal): Promise<Map<number, GroupOffset>> {
+    const cluster = this.#cluster
+    const all = (await cluster.topic(this.#topic, signal)).partitions.map(({ index }) => index)
+    let committed: Map<number, GroupOffset> = await fetchCommitted(cluster, this.#options.group, this.#topic, {
+      partitions: [...new Set([...all, ...partitions])],
+      signal,
+    })
+    if (committed.size === 0 && this.#options.from === 'end') {
+      // For all partitions, and only once: what is written after this, to a new partition too, is then never skipped.
+      const ends = await listOffsets(cluster, this.#topic, all, 'stable', signal)
+      committed = new Map([...ends].map(([partition, offset]) => [partition, { offset }]))
+      await this.#member.commit(committed)
+    }
+    const unread = partitions.filter((partition) => !committed.has(partition))
+    const logStarts = await listOffsets(cluster, this.#topic, unread, 'start', signal)
+    return new Map(partitions.map((at) => [at, committed.get(at) ?? { offset: logStarts.get(at) ?? 0 }]))
+  }
+
+  async #handOver(partitions: number[], lost: AbortSignal): Promise<void> {
+    const held = (): PartitionWork[] => partitions.flatMap((partition) => this.#works.get(partition) ?? [])
+    await this.#drain(held())
+    try {
+      await this.#committer.commit(held)
+    } catch (error) {
+      // In a rebalance the next owner repeats some records. On closing, the caller is there to be told.
+      if (this.#closing.signal.aborted || !(lost.aborted || isRetriable(error))) this.#fail(error)
+    }
+    for (const partition of partitions) this.#works.delete(partition)
+  }
+
+  async #drop(partitions: number[]): Promise<void> {
+    const works = partitions.flatMap((partition) => this.#works.get(partition) ?? [])
+    for (const partition of partitions) this.#works.delete(partition)
+    await this.#drain(works)
+  }
+
+  async #drain(works: PartitionWork[]): Promise<void> {
+    const reason = new KeyfoldError('PARTITION_REVOKED', {
+      message: 'The partition is going to another instance.',
+      remedy: 'Finish the record, or throw to leave it to that instance.',
+    })
+    for (const { partition } of works) this.#feeder.remove(partition)
+    await Promise.all(works.map((work) => this.#scheduler.drain(work, reason)))
+  }
+}

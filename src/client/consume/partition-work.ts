@@ -1,0 +1,97 @@
+import { setMaxListeners } from 'node:events'
+import { WINDOW_RECORDS } from './limits.js'
+import type { Progress } from './progress.js'
+import type { ConsumedRecord } from './types.js'
+
+export interface Task {
+  work: PartitionWork
+  record: ConsumedRecord<Buffer, Buffer>
+  /** The same for records that must run in order. Null for a record without a key. */
+  lane: string | null
+  /** What it counts for against the buffer. */
+  bytes: number
+  /** When it entered its window, over all partitions. */
+  order: number
+  /** The next in the queue for the window, and once inside that, the next of its key. */
+  next: Task | undefined
+}
+
+/** The records of one partition that are fetched and not finished, for as long as this instance holds it. */
+export class PartitionWork {
+  readonly partition: number
+  /** Every record below this has been added, or needs no handling. */
+  position: number
+  running = 0
+  bytes = 0
+  readonly #stopping = new AbortController()
+  /** The offsets in the window. They are added in ascending order, which a Set keeps. */
+  readonly #window = new Set<number>()
+  readonly #lastOfLane = new Map<string, Task>()
+  #firstQueued: Task | undefined
+  #lastQueued: Task | undefined
+  readonly #inheritedEnd: number
+  readonly #inherited: ReadonlySet<number>
+
+  /** Resumes from what the partition's last owner got done. */
+  constructor(partition: number, { end, unfinished }: Progress) {
+    this.partition = partition
+    this.position = unfinished.at(0) ?? end
+    this.#inheritedEnd = end
+    this.#inherited = new Set(unfinished)
+    setMaxListeners(0, this.#stopping.signal)
+  }
+
+  /** Aborts when no more of its records may start. */
+  get stopped(): AbortSignal {
+    return this.#stopping.signal
+  }
+
+  /** Whether records are waiting for room in the window. */
+  get isBackedUp(): boolean {
+    return this.#firstQueued !== undefined
+  }
+
+  get progress(): Progress {
+    const reached = this.#firstQueued?.record.offset ?? this.position
+    const ahead = reached < this.#inheritedEnd ? [...this.#inherited].filter((offset) => offset >= reached) : []
+    return { end: Math.max(reached, this.#inheritedEnd), unfinished: [...this.#window, ...ahead] }
+  }
+
+  stop(reason: unknown): void {
+    this.#stopping.abort(reason)
+  }
+
+  needsHandling(offset: number): boolean {
+    return offset >= this.position && (offset >= this.#inheritedEnd || this.#inherited.has(offset))
+  }
+
+  add(task: Task): void {
+    this.position = task.record.offset + 1
+    this.bytes += task.bytes
+    if (this.#lastQueued) this.#lastQueued.next = task
+    else this.#firstQueued = task
+    this.#lastQueued = task
+  }
+
+  /** Moves records into the window while it has room, and tells `entered` whether each is the first of its key. */
+  fillWindow(entered: (task: Task, canStart: boolean) => void): void {
+    for (let task = this.#firstQueued; task && this.#window.size < WINDOW_RECORDS; task = this.#firstQueued) {
+      this.#firstQueued = task.next
+      if (!task.next) this.#lastQueued = undefined
+      task.next = undefined
+      this.#window.add(task.record.offset)
+      const before = task.lane === null ? undefined : this.#lastOfLane.get(task.lane)
+      if (before) before.next = task
+      if (task.lane !== null) this.#lastOfLane.set(task.lane, task)
+      entered(task, !before)
+    }
+  }
+
+  /** Returns the next record of its key, which can start now. */
+  finish(task: Task): Task | undefined {
+    this.#window.delete(task.record.offset)
+    this.bytes -= task.bytes
+    if (!task.next && task.lane !== null) this.#lastOfLane.delete(task.lane)
+    return task.next
+  }
+}
