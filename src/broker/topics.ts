@@ -3,13 +3,15 @@ import { isKeyfoldError, problemOf } from '../base/errors.js'
 import { unknownTopic } from '../log/errors.js'
 import { kafkaCodeOf, type LogStore, type PartitionLog, refusal, type Topic } from '../log/index.js'
 import { Code } from '../protocol/codes.js'
+import { OFFSETS_TOPIC } from './groups/records.js'
 import type { Services } from './handler.js'
+import { TRANSACTIONS_TOPIC } from './transactions/records.js'
 
 /** The id of the only broker, which is also controller, leader and coordinator of everything. */
 export const NODE_ID = 1
 
 /** The coordinators' topics. Only they create and write them. */
-const RESERVED_TOPICS: ReadonlySet<string> = new Set(['__consumer_offsets', '__transaction_state'])
+const RESERVED_TOPICS: ReadonlySet<string> = new Set([OFFSETS_TOPIC, TRANSACTIONS_TOPIC])
 
 export interface Outcome {
   errorCode: number

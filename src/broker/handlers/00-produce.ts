@@ -34,10 +34,13 @@ function append(
     })
   }
   if (attributes(view, 0) & Attribute.transactional) {
-    const errorCode =
-      transactionalId === null
-        ? Code.TransactionalIdAuthorizationFailed
-        : coordinators.checkProduce(transactionalId, producerId(view, 0), producerEpoch(view, 0), topic, index)
+    const errorCode = coordinators.checkProduce(
+      transactionalId,
+      producerId(view, 0),
+      producerEpoch(view, 0),
+      topic,
+      index,
+    )
     if (errorCode !== Code.None) {
       throw refusal(errorCode, {
         message: `The producer has no open transaction that includes ${topic}-${index} (${codeName(errorCode)}).`,
