@@ -1,4 +1,4 @@
-import type { PartitionLog } from '../../log/index.js'
+import type { PartitionLog, ReadRequest } from '../../log/index.js'
 import type { RequestOf, ResponseInit } from '../../protocol/api.js'
 import { Code } from '../../protocol/codes.js'
 import { Fetch, Isolation } from '../../protocol/messages/data.js'
@@ -15,11 +15,14 @@ interface Source {
   /** Absent if the answer is an error. */
   log?: PartitionLog
   offset: number
-  /** What there is to read, within the partition's own limit. */
+  maxBytes: number
+  /** Roughly what there is to read, within `maxBytes`. It is 0 exactly when there is nothing. */
   bytes: number
   /** The answer if nothing is read. A read fills it in. */
   answer: Answer
 }
+
+type Readable = Required<Source>
 
 const FIRST_VERSION_WITH_ZSTD = 10
 const FIRST_VERSION_WITH_TOPIC_IDS = 13
@@ -32,9 +35,11 @@ function survey(request: Request, { logs, version }: RequestContext): Source[][]
   const abortedTransactions = request.isolationLevel === Isolation.ReadCommitted ? [] : null
   return request.topics.map(({ name, topicId, partitions }) => {
     const topic = byId ? logs.topicById(topicId) : logs.topic(name)
-    return partitions.map(({ index, fetchOffset: offset, currentLeaderEpoch, maxBytes }): Source => {
+    return partitions.map(({ index, fetchOffset: offset, currentLeaderEpoch, maxBytes: asked }): Source => {
+      const maxBytes = Math.max(asked, 1)
       const failed = (errorCode: number): Source => ({
         offset,
+        maxBytes,
         bytes: 0,
         answer: { index, errorCode, records: NO_RECORDS },
       })
@@ -47,7 +52,8 @@ function survey(request: Request, { logs, version }: RequestContext): Source[][]
       return {
         log,
         offset,
-        bytes: Math.min(log.bytesAvailable(offset, request.isolationLevel), Math.max(maxBytes, 1)),
+        maxBytes,
+        bytes: Math.min(log.bytesAvailable(offset, request.isolationLevel), maxBytes),
         answer: { index, highWatermark, lastStableOffset, logStartOffset, abortedTransactions, records: NO_RECORDS },
       }
     })
@@ -82,38 +88,53 @@ function waitForData(sources: Source[], request: Request, context: RequestContex
   })
 }
 
-/** Shares the response's room among the partitions in the order asked, and reads them all at once. */
-async function read(sources: Source[], request: Request, context: RequestContext): Promise<void> {
-  const reads: { log: PartitionLog; offset: number; maxBytes: number; answer: Answer }[] = []
-  const limit = Math.min(Math.max(request.maxBytes, 1), MAX_FETCH_BYTES)
-  let planned = 0
-  for (const { log, offset, bytes, answer } of sources) {
-    const maxBytes = Math.min(bytes, limit - planned)
-    if (log && maxBytes > 0) reads.push({ log, offset, maxBytes, answer })
-    planned += maxBytes
+/** Fills in `answer`, and returns the size of its records. */
+async function readOne(
+  { log, offset, answer }: Readable,
+  read: Omit<ReadRequest, 'offset'>,
+  context: RequestContext,
+): Promise<number> {
+  try {
+    const { release, records, ...offsets } = await log.read({ offset, ...read })
+    if (context.version < FIRST_VERSION_WITH_ZSTD && holdsZstd(records)) {
+      answer.errorCode = Code.UnsupportedCompressionType
+      return 0
+    }
+    // A small slice would keep its whole buffer until it is sent, which no budget counts.
+    const isSlight = records.length * 4 < records.buffer.byteLength
+    Object.assign(answer, offsets, { records: isSlight ? Buffer.from(records) : records })
+    if (isSlight) release()
+    else context.reply.onSent(release)
+    return records.length
+  } catch (error) {
+    answer.errorCode = outcomeOf(error, context).errorCode
+    return 0
   }
-  if (reads.length === 0) return
+}
+
+/** Reads in the order asked, in waves of as many partitions as are sure to fit in the room that is left. */
+async function readAll(sources: Source[], request: Request, context: RequestContext): Promise<void> {
+  const readable = sources.filter((source): source is Readable => source.bytes > 0)
+  if (readable.length === 0) return
   const isolation = request.isolationLevel
+  const wanted = readable.reduce((sum, { maxBytes }) => sum + maxBytes, 0)
+  let room = Math.min(wanted, Math.max(request.maxBytes, 1), MAX_FETCH_BYTES)
   // The first batch comes whole whatever the limits, so that a reader always gets on.
-  const first = reads[0]
-  const largestBatch = Math.min(
-    first.log.bytesAvailable(first.offset, isolation),
-    first.log.topic.config.maxMessageBytes,
-  )
-  await context.reply.reserve(planned + Math.max(largestBatch - first.maxBytes, 0))
-  if (context.signal.aborted) return
-  await Promise.all(
-    reads.map(async ({ log, offset, maxBytes, answer }, position) => {
-      try {
-        const result = await log.read({ offset, maxBytes, isolation, minOneBatch: position === 0 })
-        context.reply.onSent(() => result.release())
-        const isUnreadable = context.version < FIRST_VERSION_WITH_ZSTD && holdsZstd(result.records)
-        Object.assign(answer, isUnreadable ? { errorCode: Code.UnsupportedCompressionType } : result)
-      } catch (error) {
-        answer.errorCode = outcomeOf(error, context).errorCode
-      }
-    }),
-  )
+  await context.reply.reserve(Math.max(room, Math.min(readable[0].log.topic.config.maxMessageBytes, MAX_FETCH_BYTES)))
+  for (let next = 0; next < readable.length && room > 0 && !context.signal.aborted; ) {
+    const wave: Promise<number>[] = []
+    let unclaimed = room
+    let isLastWave = false
+    do {
+      const source = readable[next]
+      const maxBytes = Math.min(source.maxBytes, unclaimed)
+      wave.push(readOne(source, { maxBytes, isolation, minOneBatch: next++ === 0 }, context))
+      isLastWave = source.bytes > maxBytes
+      unclaimed -= maxBytes
+    } while (readable[next]?.maxBytes <= unclaimed)
+    for (const bytes of await Promise.all(wave)) room -= bytes
+    if (isLastWave) return
+  }
 }
 
 /** Fetch sessions are declined, with the session id 0, so every request lists all of its partitions. */
@@ -125,7 +146,7 @@ export const fetch = handler(Fetch, async (request, context) => {
     if (context.signal.aborted) return {}
     sources = survey(request, context)
   }
-  await read(sources.flat(), request, context)
+  await readAll(sources.flat(), request, context)
   return {
     topics: request.topics.map(({ name, topicId }, position) => ({
       name,
