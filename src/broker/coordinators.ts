@@ -18,9 +18,6 @@ import { deleteGroups } from './handlers/42-delete-groups.js'
 import { offsetDelete } from './handlers/47-offset-delete.js'
 import { TransactionCoordinator } from './transactions/coordinator.js'
 
-export { OFFSETS_TOPIC } from './groups/records.js'
-export { TRANSACTIONS_TOPIC } from './transactions/records.js'
-
 /** Real time between looks for transactions that have timed out. */
 const TICK_INTERVAL_MS = 1000
 /** Clock time between looks at every offset and transactional id, which last for days. */
