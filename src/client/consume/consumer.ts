@@ -1,5 +1,5 @@
 import { sleep } from '../../base/async.js'
-import { KeyfoldError, problemOf } from '../../base/errors.js'
+import { isKeyfoldError, KeyfoldError, problemOf } from '../../base/errors.js'
 import type { Cluster, TopicMetadata } from '../cluster.js'
 import { closedError, isRetriable } from '../faults.js'
 import { GroupMember } from '../groups/member.js'
@@ -9,7 +9,7 @@ import { Committer } from './committer.js'
 import { Feeder } from './feeder.js'
 import { COMMIT_INTERVAL_MS, CONCURRENCY, MAX_BUFFERED_BYTES } from './limits.js'
 import { PartitionWork, type Task } from './partition-work.js'
-import { fromCommit } from './progress.js'
+import { fromCommit, isOfOtherTopic } from './progress.js'
 import { RecordRunner } from './record-runner.js'
 import { Scheduler } from './scheduler.js'
 import type { ConsumeOptions, Consumer } from './types.js'
@@ -19,7 +19,7 @@ export class GroupConsumer<K, V> implements Consumer {
   readonly done: Promise<void>
   readonly joined: Promise<void>
   readonly #cluster: Cluster
-  readonly #topic: string
+  readonly #topic: TopicMetadata
   readonly #options: ConsumeOptions<K, V>
   readonly #runner: RecordRunner<K, V>
   readonly #member: GroupMember
@@ -34,7 +34,7 @@ export class GroupConsumer<K, V> implements Consumer {
 
   constructor(cluster: Cluster, topic: TopicMetadata, options: ConsumeOptions<K, V>) {
     this.#cluster = cluster
-    this.#topic = topic.name
+    this.#topic = topic
     this.#options = options
     this.#runner = new RecordRunner(topic.name, options, cluster.logger)
     this.#member = new GroupMember(cluster, {
@@ -47,7 +47,7 @@ export class GroupConsumer<K, V> implements Consumer {
       onRevoked: (partitions, signal) => this.#handOver(partitions, signal),
       onLost: (partitions) => this.#drop(partitions),
     })
-    this.#committer = new Committer(this.#member)
+    this.#committer = new Committer(this.#member, topic.id)
     this.#scheduler = new Scheduler({
       concurrency: options.concurrency ?? CONCURRENCY,
       maxBufferedBytes: options.maxBufferedBytes ?? MAX_BUFFERED_BYTES,
@@ -148,19 +148,21 @@ export class GroupConsumer<K, V> implements Consumer {
 
   async #startsOf(partitions: number[], signal: AbortSignal): Promise<Map<number, GroupOffset>> {
     const cluster = this.#cluster
-    const all = (await cluster.topic(this.#topic, signal)).partitions.map(({ index }) => index)
-    let committed: Map<number, GroupOffset> = await fetchCommitted(cluster, this.#options.group, this.#topic, {
+    const all = (await cluster.topic(this.#topic.name, signal)).partitions.map(({ index }) => index)
+    let committed: Map<number, GroupOffset> = await fetchCommitted(cluster, this.#options.group, this.#topic.name, {
       partitions: [...new Set([...all, ...partitions])],
       signal,
     })
-    if (committed.size === 0 && this.#options.from === 'end') {
+    const isNewGroup = committed.size === 0
+    committed = new Map([...committed].filter(([, commit]) => !isOfOtherTopic(commit, this.#topic.id)))
+    if (isNewGroup && this.#options.from === 'end') {
       // For all partitions, and only once: what is written after this, to a new partition too, is then never skipped.
-      const ends = await listOffsets(cluster, this.#topic, all, 'stable', signal)
+      const ends = await listOffsets(cluster, this.#topic.name, all, 'stable', signal)
       committed = new Map([...ends].map(([partition, offset]) => [partition, { offset }]))
       await this.#member.commit(committed)
     }
     const unread = partitions.filter((partition) => !committed.has(partition))
-    const logStarts = await listOffsets(cluster, this.#topic, unread, 'start', signal)
+    const logStarts = await listOffsets(cluster, this.#topic.name, unread, 'start', signal)
     return new Map(partitions.map((at) => [at, committed.get(at) ?? { offset: logStarts.get(at) ?? 0 }]))
   }
 
@@ -168,7 +170,8 @@ export class GroupConsumer<K, V> implements Consumer {
     const held = (): PartitionWork[] => partitions.flatMap((partition) => this.#works.get(partition) ?? [])
     await this.#drain(held())
     try {
-      await this.#committer.commit(held)
+      const isTopicGone = isKeyfoldError(this.#failure?.error, 'TOPIC_NOT_FOUND', 'TOPIC_RECREATED')
+      if (!isTopicGone) await this.#committer.commit(held)
     } catch (error) {
       // In a rebalance the next owner repeats some records. On closing, the caller is there to be told.
       if (this.#closing.signal.aborted || !(lost.aborted || isRetriable(error))) this.#fail(error)

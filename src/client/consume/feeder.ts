@@ -48,9 +48,9 @@ export class Feeder {
         const arrived = await this.#reader.next(signal).catch((error) => this.#recover(error, signal))
         // Paired before anything is awaited: a partition that leaves and comes back has another position.
         for (const [fetched, work] of arrived.map((part) => [part, this.#works.get(part.partition)] as const)) {
-          if (!work || fetched.from !== work.position) continue
+          if (!work || fetched.from > work.position) continue
           await fetched.forEachGroup((group) => this.#feed(work, group, signal))
-          if (!work.stopped.aborted) work.position = fetched.to
+          if (!work.stopped.aborted) work.position = Math.max(work.position, fetched.to)
         }
       }
     } finally {

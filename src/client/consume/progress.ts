@@ -10,15 +10,16 @@ export interface Progress {
   unfinished: readonly number[]
 }
 
-const FORMAT = /^keyfold1:(\d+):([\w-]+)$/
+const FORMAT = /^keyfold1:([\w-]+):(\d+):([\w-]*)$/
 /** In base64, and less the prefix and the longest last entry. */
-const MAX_LIST_BYTES = ((MAX_METADATA_LENGTH - 32) / 4) * 3 - 5
+const MAX_LIST_BYTES = ((MAX_METADATA_LENGTH - 52) / 4) * 3 - 5
 const MAX_STEP = 2 ** 31
 
 /** If the list is too long for the metadata, its tail is left out, and all from there on counts as not done. */
-export function toCommit({ end, unfinished }: Progress): GroupOffset {
+export function toCommit({ end, unfinished }: Progress, topicId: string): GroupOffset {
   const offset = unfinished.at(0) ?? end
-  if (end - offset === unfinished.length) return { offset }
+  const prefix = `keyfold1:${topicId}:${offset}:`
+  if (end - offset === unfinished.length) return { offset, metadata: prefix }
   const writer = new WireWriter()
   let previous = offset
   let size = 0
@@ -29,14 +30,23 @@ export function toCommit({ end, unfinished }: Progress): GroupOffset {
     if (size > MAX_LIST_BYTES || step === MAX_STEP) break
     previous = next
   }
-  return { offset, metadata: `keyfold1:${offset}:${Buffer.concat(writer.finish()).toString('base64url')}` }
+  return { offset, metadata: prefix + Buffer.concat(writer.finish()).toString('base64url') }
+}
+
+/** A commit can land just after its topic was deleted and created again. Its offset would skip the new one's records. */
+export function isOfOtherTopic(commit: GroupOffset, topicId: string): boolean {
+  return (parse(commit)?.topicId ?? topicId) !== topicId
 }
 
 /** Metadata that is another program's, or that a tool kept while it moved the offset, says nothing. */
-export function fromCommit({ offset, metadata = '' }: GroupOffset): Progress {
-  const [, writtenFor, steps] = FORMAT.exec(metadata) ?? []
-  const bytes = Buffer.from(Number(writtenFor) === offset ? steps : '', 'base64url')
-  const reader = new WireReader(bytes)
+function parse({ offset, metadata = '' }: GroupOffset): { topicId: string; steps: string } | undefined {
+  const [, topicId, writtenFor, steps] = FORMAT.exec(metadata) ?? []
+  return Number(writtenFor) === offset ? { topicId, steps } : undefined
+}
+
+export function fromCommit(commit: GroupOffset): Progress {
+  const { offset } = commit
+  const reader = new WireReader(Buffer.from(parse(commit)?.steps ?? '', 'base64url'))
   const unfinished: number[] = []
   let end = offset
   try {

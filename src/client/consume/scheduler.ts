@@ -76,6 +76,8 @@ export class Scheduler {
 
   async #work(first: Task): Promise<void> {
     for (let task: Task | undefined = first; task; task = this.#take()) {
+      // Handlers that never wait for I/O would otherwise keep the heartbeats from leaving.
+      while (this.#resting || this.#pacer.due) await this.#rest()
       const { work } = task
       work.running++
       const running = this.#options.run(task)
@@ -85,8 +87,6 @@ export class Scheduler {
       work.running--
       if (isDone) this.#finish(task)
       this.#changed.fire()
-      // Handlers that never wait for I/O would otherwise keep the heartbeats from leaving.
-      if (this.#resting || this.#pacer.due) await this.#rest()
     }
     this.#workers--
   }
