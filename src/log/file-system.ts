@@ -15,7 +15,7 @@ export interface FileSystem {
   /** `w+` creates the file or empties it. */
   open(path: string, flags: 'r+' | 'w+'): Promise<OpenFile>
   readFile(path: string): Promise<Buffer>
-  size(path: string): Promise<number>
+  stat(path: string): Promise<{ size: number; mtimeMs: number }>
   list(dir: string): Promise<string[]>
   /** With its parents. Returns the first folder that was missing, if any. */
   makeDir(dir: string): Promise<string | undefined>
@@ -33,7 +33,7 @@ const locks = lazyModule<{ tryLock(fd: number): boolean }>('fs-native-extensions
 export const nodeFileSystem: FileSystem = {
   open: (path, flags) => open(path, flags),
   readFile: (path) => readFile(path),
-  size: async (path) => (await stat(path)).size,
+  stat: (path) => stat(path),
   list: (dir) => readdir(dir),
   makeDir: (dir) => mkdir(dir, { recursive: true }),
   rename,

@@ -75,7 +75,7 @@ export interface LogStore {
   ): Promise<void>
   /** Does all that is due by the clock (recover, roll, expire, clean) until nothing is left, and waits for it. */
   runMaintenance(): Promise<void>
-  /** When the cleaner last finished a look at every partition, by the clock, or -1. */
+  /** When the cleaner last looked at every partition, by the clock, or -1. */
   readonly lastMaintenanceMs: number
   /** Lets appends finish, stops the cleaner, saves the recovery points and frees the folder. May be called twice. */
   close(): Promise<void>
@@ -189,7 +189,7 @@ export interface PartitionLog {
   /** The end of what is on disk. */
   readonly highWatermark: number
   readonly lastStableOffset: number
-  /** Rises each time the folder is opened. */
+  /** Fixed while the folder is open: one above the last that a batch was written in. */
   readonly leaderEpoch: number
   readonly sizeBytes: number
   readonly counters: Readonly<PartitionCounters>

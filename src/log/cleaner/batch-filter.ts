@@ -1,0 +1,229 @@
+import { copyBytes } from '../../keys/bytes.js'
+import {
+  At,
+  Attribute,
+  attributes,
+  BATCH_HEADER_BYTES,
+  baseOffset,
+  baseSequence,
+  baseTimestamp,
+  batchSize,
+  compressionOf,
+  lastOffsetDelta,
+  leaderEpoch,
+  nextOffset,
+  producerEpoch,
+  producerId,
+  recordCount,
+} from '../../protocol/batch.js'
+import { BatchBuilder } from '../../protocol/batch-builder.js'
+import type { Compression } from '../../protocol/compression.js'
+import { GROUP_SIZE, RecordCursor, RecordGroup } from '../../protocol/records.js'
+import { setInt64 } from '../../protocol/wire.js'
+import type { Producers } from '../producers.js'
+import { repack, sealBatch } from '../repack.js'
+import type { KeyMap } from './key-map.js'
+import type { SegmentWriter } from './segment-writer.js'
+
+export interface Removed {
+  recordsRemoved: number
+  tombstonesRemoved: number
+}
+
+export interface FilterRules {
+  map: KeyMap
+  producers: Producers
+  /** When the pass began. */
+  nowMs: number
+  /** For the tombstones and markers that this pass is the first to keep. */
+  newHorizonMs: number
+}
+
+const horizonOf = (view: DataView, at: number): number | undefined =>
+  attributes(view, at) & Attribute.deleteHorizon ? baseTimestamp(view, at) : undefined
+
+/** Decides the fate of each batch of one pass, from the log's start on, by Kafka's rules. */
+export class BatchFilter implements Removed {
+  recordsRemoved = 0
+  tombstonesRemoved = 0
+  /** Offsets of markers whose transaction has no batch left. */
+  readonly spentMarkers = new Set<number>()
+  readonly #rules: FilterRules
+  readonly #map: KeyMap
+  /** Producers of which a transactional batch has been met since their last marker. */
+  readonly #inTransaction = new Set<number>()
+  readonly #cursor = new RecordCursor()
+  readonly #group = new RecordGroup()
+  readonly #builder = new BatchBuilder()
+  /** Which records of the group are the latest of their keys. */
+  readonly #isLatest = new Uint8Array(GROUP_SIZE)
+
+  constructor(rules: FilterRules) {
+    this.#rules = rules
+    this.#map = rules.map
+  }
+
+  /** Writes what is left of the batch, if anything. */
+  filter(buffer: Buffer, view: DataView, at: number, out: SegmentWriter): void {
+    const flags = attributes(view, at)
+    if (baseOffset(view, at) >= this.#map.endOffset) out.copy(buffer, at, batchSize(view, at))
+    else if (flags & Attribute.control) this.#filterMarker(buffer, view, at, out)
+    else {
+      if (flags & Attribute.transactional) this.#inTransaction.add(producerId(view, at))
+      this.#filterData(buffer, view, at, out)
+    }
+  }
+
+  #filterMarker(buffer: Buffer, view: DataView, at: number, out: SegmentWriter): void {
+    const horizonMs = horizonOf(view, at)
+    if (recordCount(view, at) === 0) this.#emptied(view, at, out)
+    else if (this.#inTransaction.delete(producerId(view, at))) out.copy(buffer, at, batchSize(view, at))
+    else {
+      this.spentMarkers.add(baseOffset(view, at))
+      if (horizonMs === undefined) out.copy(this.#withHorizon(buffer, view, at, 'none'))
+      else if (horizonMs > this.#rules.nowMs) out.copy(buffer, at, batchSize(view, at))
+      else this.#emptied(view, at, out)
+    }
+  }
+
+  #filterData(buffer: Buffer, view: DataView, at: number, out: SegmentWriter): void {
+    const map = this.#map
+    const count = recordCount(view, at)
+    const from = baseOffset(view, at)
+    const to = nextOffset(view, at)
+    const isDirty = from >= map.startOffset
+    if (count === 0 || (isDirty && map.countLatest(from, to) === 0)) {
+      // Aborted batches end here too: the map leaves them out.
+      this.recordsRemoved += count
+      if (isDirty) this.tombstonesRemoved += map.countTombstones(from, to)
+      this.#emptied(view, at, out)
+      return
+    }
+    // A clean batch without a horizon has no tombstone.
+    const isUntouched = isDirty
+      ? map.countLatest(from, to) === count && map.countTombstones(from, to) === 0
+      : map.keys.size === 0 && horizonOf(view, at) === undefined
+    if (isUntouched) out.copy(buffer, at, batchSize(view, at))
+    else this.#filterRecords(buffer, view, at, out)
+  }
+
+  /** Puts the surviving records' bytes behind the batch's header in the output, and then makes that a batch. */
+  #filterRecords(buffer: Buffer, view: DataView, at: number, out: SegmentWriter): void {
+    const group = this.#group
+    const isLatest = this.#isLatest
+    const { recordStart, recordEnd, valueLength, timestamp } = group
+    const isDirty = baseOffset(view, at) >= this.#map.startOffset
+    const compression = compressionOf(view, at)
+    const horizonMs = horizonOf(view, at)
+    const dropsTombstones = horizonMs !== undefined && horizonMs <= this.#rules.nowMs
+    this.#cursor.open(buffer, view, at)
+    this.#cursor.next(group)
+    out.reserve(compression === 'none' ? batchSize(view, at) : BATCH_HEADER_BYTES + group.buffer.length)
+    const target = out.view
+    let end = out.at + BATCH_HEADER_BYTES
+    let kept = 0
+    let newest = -1
+    let keepsTombstone = false
+    do {
+      if (isDirty) this.#judgeDirty()
+      else this.#judgeClean()
+      for (let i = 0; i < group.count; i++) {
+        const isTombstone = valueLength[i] < 0
+        if (isLatest[i] === 0 || (isTombstone && dropsTombstones)) {
+          if (isTombstone) this.tombstonesRemoved++
+          continue
+        }
+        const length = recordEnd[i] - recordStart[i]
+        copyBytes(group.view, recordStart[i], target, end, length)
+        end += length
+        kept++
+        keepsTombstone ||= isTombstone
+        if (timestamp[i] > newest) newest = timestamp[i]
+      }
+    } while (this.#cursor.next(group))
+
+    const removed = recordCount(view, at) - kept
+    const needsHorizon = keepsTombstone && horizonMs === undefined
+    this.recordsRemoved += removed
+    if (keepsTombstone) {
+      const { record } = out.segment
+      const dueMs = horizonMs ?? this.#rules.newHorizonMs
+      if (record.horizonMs < 0 || dueMs < record.horizonMs) record.horizonMs = dueMs
+    }
+    if (kept === 0) this.#emptied(view, at, out)
+    else if (removed === 0 && !needsHorizon) out.copy(buffer, at, batchSize(view, at))
+    else {
+      copyBytes(view, at, target, out.at, BATCH_HEADER_BYTES)
+      target.setInt32(out.at + At.recordCount, kept)
+      setInt64(target, out.at + At.maxTimestamp, newest)
+      this.#seal(out, end, compression, needsHorizon)
+    }
+  }
+
+  #seal(out: SegmentWriter, end: number, compression: Compression, needsHorizon: boolean): void {
+    const { buffer, view, at } = out
+    if (compression !== 'none' && !needsHorizon) {
+      out.copy(repack(buffer.subarray(at), buffer.subarray(at + BATCH_HEADER_BYTES, end), compression))
+      return
+    }
+    sealBatch(view, at, end - at, 'none')
+    if (needsHorizon) out.copy(this.#withHorizon(buffer, view, at, compression))
+    else out.commit()
+  }
+
+  #judgeDirty(): void {
+    const { latest, startOffset } = this.#map
+    const { count, offset } = this.#group
+    for (let i = 0; i < count; i++) {
+      const bit = (offset[i] - startOffset) | 0
+      this.#isLatest[i] = (latest[bit >> 5] >>> bit) & 1
+    }
+  }
+
+  #judgeClean(): void {
+    const { keys } = this.#map
+    const { count, view, keyStart, keyLength } = this.#group
+    const hashes = keys.hashAll(this.#group)
+    for (let i = 0; i < count; i++) this.#isLatest[i] = keys.seek(hashes[i], view, keyStart[i], keyLength[i]) ? 0 : 1
+  }
+
+  /** The horizon takes the base timestamp's place, so each record's delta is encoded anew. */
+  #withHorizon(buffer: Buffer, view: DataView, at: number, compression: Compression): Buffer {
+    const group = this.#group
+    const builder = this.#builder.reset(this.#rules.newHorizonMs)
+    const base = baseOffset(view, at)
+    this.#cursor.open(buffer, view, at)
+    while (this.#cursor.next(group)) {
+      for (let i = 0; i < group.count; i++) builder.appendFrom(group, i, group.offset[i] - base)
+    }
+    return builder.finish({
+      baseOffset: base,
+      leaderEpoch: leaderEpoch(view, at),
+      compression,
+      attributes: attributes(view, at) | Attribute.deleteHorizon,
+      lastOffsetDelta: lastOffsetDelta(view, at),
+      producerId: producerId(view, at),
+      producerEpoch: producerEpoch(view, at),
+      baseSequence: baseSequence(view, at),
+    })
+  }
+
+  /** A batch without records goes, unless its header holds the pass's last offset or a producer's last sequence. */
+  #emptied(view: DataView, at: number, out: SegmentWriter): void {
+    if (nextOffset(view, at) !== this.#map.endOffset && !this.#isLastOfProducer(view, at)) return
+    out.reserve(BATCH_HEADER_BYTES)
+    copyBytes(view, at, out.view, out.at, BATCH_HEADER_BYTES)
+    out.view.setInt16(out.at + At.attributes, attributes(view, at) & ~Attribute.deleteHorizon)
+    setInt64(out.view, out.at + At.baseTimestamp, -1)
+    out.view.setInt32(out.at + At.recordCount, 0)
+    sealBatch(out.view, out.at, BATCH_HEADER_BYTES, 'none')
+    out.commit()
+  }
+
+  #isLastOfProducer(view: DataView, at: number): boolean {
+    const producer = this.#rules.producers.get(producerId(view, at))
+    if (!producer) return false
+    if (producer.lastDataOffset >= 0) return producer.lastDataOffset === baseOffset(view, at)
+    return (attributes(view, at) & Attribute.control) !== 0 && producer.epoch === producerEpoch(view, at)
+  }
+}

@@ -1,0 +1,115 @@
+import type { TopicConfig } from '../../protocol/topic-config.js'
+import { abortedTest } from '../aborted.js'
+import { damagedFile } from '../errors.js'
+import { MAX_TIMESTAMP } from '../limits.js'
+import type { PartitionState, Surroundings } from '../partition-state.js'
+import { scanBatches } from '../scan.js'
+import { emptySegment, Segment } from '../segment.js'
+import { BatchFilter, type Removed } from './batch-filter.js'
+import { KeyMap } from './key-map.js'
+import { SegmentWriter } from './segment-writer.js'
+
+export interface Pass {
+  surroundings: Surroundings
+  state: PartitionState
+  config: TopicConfig
+  /** From the plan. The pass ends earlier if its keys outgrow `memoryBytes`. */
+  upTo: number
+  memoryBytes: number
+  signal: AbortSignal
+}
+
+/**
+ * Maps the dirty keys, then rewrites the log from its start to the end of the map. Segments are swapped oldest first,
+ * so wherever it stops, no tombstone has been stamped or dropped while a value that it deletes remains.
+ */
+export async function runPass(pass: Pass): Promise<Removed> {
+  const { state, config, surroundings } = pass
+  const nowMs = surroundings.clock.now()
+  state.cleaner.generation++
+  state.cleaner.targetOffset = Math.max(state.cleaner.targetOffset, pass.upTo)
+  const map = await mapDirtyKeys(pass)
+  const newHorizonMs = Math.min(nowMs + config.deleteRetentionMs, MAX_TIMESTAMP)
+  const filter = new BatchFilter({ map, producers: state.producers, nowMs, newHorizonMs })
+  const segments = state.segments.filter(({ record }) => record.baseOffset < map.endOffset)
+  for (const inputs of groupBySize(segments, config.segmentBytes)) {
+    const output = await rewrite(pass, inputs, filter, map)
+    const endOffset = Math.min(map.endOffset, inputs[inputs.length - 1].record.nextOffset)
+    state.replace(inputs, output)
+    state.aborted = state.aborted.filter(({ markerOffset }) => !filter.spentMarkers.has(markerOffset))
+    state.cleaner.firstDirtyOffset = Math.max(state.cleaner.firstDirtyOffset, endOffset)
+    state.cleaner.lastCleanMs = surroundings.clock.now()
+    filter.spentMarkers.clear()
+    await state.save()
+  }
+  return filter
+}
+
+async function mapDirtyKeys({ state, upTo, memoryBytes, signal }: Pass): Promise<KeyMap> {
+  const from = state.summary().firstDirtyOffset
+  const map = new KeyMap(from, upTo, memoryBytes, abortedTest(state.aborted))
+  const dirty = state.segments.filter(({ record }) => record.nextOffset > from && record.baseOffset < upTo)
+  for (const segment of from < upTo ? dirty : []) {
+    const hasRoom = await scanBatches(segment, {
+      from: 0,
+      to: segment.record.sizeBytes,
+      verify: true,
+      opensBatches: true,
+      signal,
+      visit: (buffer, view, at) => map.add(buffer, view, at),
+      beforeReuse: () => map.flush(),
+    })
+    if (!hasRoom && map.endOffset === from) throw damagedFile(segment.path, `it has no batch at offset ${from}`)
+    if (!hasRoom) break
+  }
+  return map
+}
+
+/** Neighbours merge while their old sizes fit in one segment. */
+function groupBySize(segments: readonly Segment[], segmentBytes: number): Segment[][] {
+  const groups: Segment[][] = []
+  let roomBytes = -1
+  for (const segment of segments) {
+    if (segment.record.sizeBytes > roomBytes) {
+      groups.push([])
+      roomBytes = segmentBytes
+    }
+    groups[groups.length - 1].push(segment)
+    roomBytes -= segment.record.sizeBytes
+  }
+  return groups
+}
+
+/** Returns the durable output, or undefined if nothing is left. */
+async function rewrite(pass: Pass, inputs: Segment[], filter: BatchFilter, map: KeyMap): Promise<Segment | undefined> {
+  const { state, signal } = pass
+  const { disk } = pass.surroundings
+  const first = inputs[0].record
+  const output = new Segment(disk, state.dir, {
+    ...emptySegment(first.baseOffset),
+    firstAppendMs: first.firstAppendMs,
+    lastAppendMs: inputs[inputs.length - 1].record.lastAppendMs,
+    generation: state.cleaner.generation,
+  })
+  output.path = output.cleanedPath
+  const inputBytes = inputs.reduce((sum, { record }) => sum + record.sizeBytes, 0)
+  const writer = new SegmentWriter(disk, output, inputBytes)
+  const visit = (buffer: Buffer, view: DataView, at: number): boolean | Promise<void> => {
+    filter.filter(buffer, view, at, writer)
+    return writer.backlog() ?? true
+  }
+  try {
+    for (const input of inputs) {
+      // A rewritten batch gets a new CRC, which must not hide damage. What the map read has just been checked.
+      const verify = input.record.baseOffset < map.startOffset
+      await scanBatches(input, { from: 0, to: input.record.sizeBytes, verify, opensBatches: true, signal, visit })
+    }
+    await writer.finish()
+    if (output.record.sizeBytes === 0) return undefined
+    await disk.syncDir(state.dir)
+    return output
+  } catch (error) {
+    await writer.discard()
+    throw error
+  }
+}

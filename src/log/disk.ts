@@ -1,0 +1,94 @@
+import { dirname } from 'node:path'
+import { KeyfoldError } from '../base/errors.js'
+import { lazyModule } from '../base/lazy.js'
+import { totalLength } from '../protocol/wire.js'
+import { BufferPool } from './buffer-pool.js'
+import { damagedFile } from './errors.js'
+import type { FileSystem, OpenFile } from './file-system.js'
+import { HandleCache } from './handle-cache.js'
+import { Limiter } from './limiter.js'
+import { MAX_BRIEF_FILES } from './limits.js'
+
+/** Of the data folder and everything in it. */
+export const FORMAT = 1
+
+/** Ends the name of a file that is being written to replace another. */
+export const TEMPORARY = '.tmp'
+
+const crc = lazyModule<typeof import('@node-rs/crc32')>('@node-rs/crc32')
+
+export const checksum = (data: Buffer | string): number => crc().crc32c(data)
+
+/** A disk that fills up takes part of a write without an error. Writing the rest brings the error out. */
+export async function writeFully(file: OpenFile, buffers: Buffer[], position: number): Promise<void> {
+  const { bytesWritten } = await file.writev(buffers, position)
+  if (bytesWritten === totalLength(buffers)) return
+  if (bytesWritten === 0) throw new Error('the disk took no bytes')
+  await writeFully(file, [Buffer.concat(buffers).subarray(bytesWritten)], position + bytesWritten)
+}
+
+/** The file system, with the descriptors and buffers that all partitions share. */
+export class Disk {
+  readonly fs: FileSystem
+  readonly handles: HandleCache
+  readonly buffers = new BufferPool()
+  readonly #brief = new Limiter(MAX_BRIEF_FILES)
+
+  constructor(fs: FileSystem) {
+    this.fs = fs
+    this.handles = new HandleCache(fs)
+  }
+
+  syncDir(dir: string): Promise<void> {
+    return this.#brief.run(() => this.fs.syncDir(dir))
+  }
+
+  readFile(path: string): Promise<Buffer> {
+    return this.#brief.run(() => this.fs.readFile(path))
+  }
+
+  /** Creates or empties a file, and lets `fill` write it. Neither its bytes nor its name are synced. */
+  create(path: string, fill?: (file: OpenFile) => Promise<void>): Promise<void> {
+    return this.#brief.run(async () => {
+      const file = await this.fs.open(path, 'w+')
+      try {
+        await fill?.(file)
+      } finally {
+        await file.close()
+      }
+    })
+  }
+
+  /** Replaces a file durably. After a failure or a crash it holds either the old data or the new. */
+  async writeJson(path: string, data: object): Promise<void> {
+    const text = JSON.stringify(data)
+    const bytes = Buffer.from(`{"format":${FORMAT},"crc32c":${checksum(text)},"data":${text}}\n`)
+    await this.create(path + TEMPORARY, async (file) => {
+      await writeFully(file, [bytes], 0)
+      await file.datasync()
+    })
+    await this.fs.rename(path + TEMPORARY, path)
+    await this.syncDir(dirname(path))
+  }
+
+  async readJson<T>(path: string): Promise<T> {
+    const text = (await this.readFile(path)).toString()
+    let file: { format?: number; crc32c?: number; data?: T } | null
+    try {
+      file = JSON.parse(text)
+    } catch (cause) {
+      throw damagedFile(path, 'it is not JSON', cause)
+    }
+    if (file?.format !== undefined && file.format > FORMAT) {
+      throw new KeyfoldError('DATA_DIR_NEWER', {
+        message: `${path} has format ${file.format}, and this keyfold reads format ${FORMAT}.`,
+        remedy: 'Upgrade keyfold to open this data folder.',
+        details: { file: path },
+      })
+    }
+    if (!file?.data || file.crc32c !== checksum(JSON.stringify(file.data))) {
+      throw damagedFile(path, 'its checksum is wrong')
+    }
+    return file.data
+  }
+}

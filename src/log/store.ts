@@ -1,0 +1,289 @@
+import { resolve } from 'node:path'
+import { systemClock } from '../base/clock.js'
+import { isKeyfoldError, KeyfoldError, problemOf } from '../base/errors.js'
+import { silentLogger } from '../base/logger.js'
+import { Code } from '../protocol/codes.js'
+import { NO_UUID } from '../protocol/schema.js'
+import {
+  type ConfigOverrides,
+  parseTopicConfig,
+  type TopicConfig,
+  validateTopicConfig,
+} from '../protocol/topic-config.js'
+import { DataFolder, randomId, type SavedTopic } from './data-folder.js'
+import { Disk } from './disk.js'
+import { refusal, storageError, unknownTopic } from './errors.js'
+import { nodeFileSystem } from './file-system.js'
+import { allFinished, Limiter } from './limiter.js'
+import {
+  DEFAULT_CLEANER_MEMORY_BYTES,
+  DEFAULT_MAINTENANCE_INTERVAL_MS,
+  MAX_PARALLEL_RECOVERIES,
+  MAX_PARTITIONS,
+  MAX_PARTITIONS_PER_TOPIC,
+} from './limits.js'
+import { Partition } from './partition.js'
+import { emptyState, PartitionState, type Surroundings } from './partition-state.js'
+import { recoverPartition } from './recovery.js'
+import { validateTopicName } from './topic-name.js'
+import type { ChangeOptions, LogStore, LogStoreOptions, NewTopic, PartitionLog, Topic } from './types.js'
+import { CleanerLanes } from './upkeep.js'
+
+type UncheckedOverrides = Readonly<Record<string, string | null>>
+
+class StoredTopic implements Topic {
+  readonly name: string
+  readonly id: string
+  readonly internal: boolean
+  readonly partitions: Partition[] = []
+  saved: SavedTopic
+  config: TopicConfig
+
+  constructor(saved: SavedTopic) {
+    this.name = saved.name
+    this.id = saved.id
+    this.internal = saved.internal
+    this.saved = saved
+    this.config = parseTopicConfig(saved.overrides)
+  }
+
+  get overrides(): ConfigOverrides {
+    return this.saved.overrides
+  }
+}
+
+/** Throws `DATA_DIR_LOCKED`, `DATA_DIR_FOREIGN`, `DATA_DIR_NEWER`, `DATA_DIR_UNUSABLE` or `DATA_DAMAGED`. */
+export async function openLogStore(options: LogStoreOptions): Promise<LogStore> {
+  const dir = resolve(options.dir)
+  const { clock = systemClock, logger = silentLogger, fileSystem = nodeFileSystem, onFsync } = options
+  const disk = new Disk(fileSystem)
+  let store: Store | undefined
+  try {
+    store = new Store({ disk, clock, logger, onFsync }, await DataFolder.open(disk, dir), options)
+    await store.load()
+    return store
+  } catch (cause) {
+    await store?.close()
+    if (isKeyfoldError(cause)) throw cause
+    throw new KeyfoldError('DATA_DIR_UNUSABLE', {
+      message: `Could not open the data folder ${dir}: ${problemOf(cause)}.`,
+      remedy: 'Check that it is a folder that you may write to, on a disk with free space.',
+      cause,
+      details: { dir },
+    })
+  }
+}
+
+/** See `LogStore` for what each call promises. */
+class Store implements LogStore {
+  readonly dir: string
+  readonly clusterId: string
+  lastMaintenanceMs = -1
+  readonly #surroundings: Surroundings
+  readonly #folder: DataFolder
+  readonly #options: LogStoreOptions
+  readonly #lanes: CleanerLanes
+  readonly #byName = new Map<string, StoredTopic>()
+  readonly #byId = new Map<string, StoredTopic>()
+  readonly #changes = new Limiter(1)
+  #timer: NodeJS.Timeout | undefined
+  #closed: Promise<void> | undefined
+
+  constructor(surroundings: Surroundings, folder: DataFolder, options: LogStoreOptions) {
+    this.dir = folder.dir
+    this.clusterId = folder.clusterId
+    this.#surroundings = surroundings
+    this.#folder = folder
+    this.#options = options
+    this.#lanes = new CleanerLanes(options.cleaner?.memoryBytes ?? DEFAULT_CLEANER_MEMORY_BYTES)
+  }
+
+  async load(): Promise<void> {
+    const { topics, dirs } = await this.#folder.load()
+    const recoveries = new Limiter(MAX_PARALLEL_RECOVERIES)
+    const recover = async (topic: StoredTopic, index: number): Promise<void> => {
+      const dir = this.#folder.partitionDir(topic.saved, index)
+      const state = dirs.has(dir) ? await recoveries.run(() => recoverPartition(this.#surroundings, dir)) : undefined
+      topic.partitions[index] = this.#partition(topic, index, state)
+    }
+    await allFinished(
+      topics
+        .sort((a, b) => (a.name < b.name ? -1 : 1))
+        .map((saved) => this.#register(new StoredTopic(saved)))
+        .flatMap((topic) => Array.from({ length: topic.saved.partitions }, (_, index) => recover(topic, index))),
+    )
+    const intervalMs = this.#options.cleaner?.intervalMs ?? DEFAULT_MAINTENANCE_INTERVAL_MS
+    if (intervalMs > 0) this.#timer = setInterval(() => this.#poll(), intervalMs).unref()
+  }
+
+  topics(): Topic[] {
+    return [...this.#byName.values()]
+  }
+
+  topic(name: string): Topic | undefined {
+    return this.#byName.get(name)
+  }
+
+  topicById(id: string): Topic | undefined {
+    return this.#byId.get(id)
+  }
+
+  partition(topic: string, index: number): PartitionLog | undefined {
+    return this.#byName.get(topic)?.partitions[index]
+  }
+
+  createTopic({ name, partitions, configs = {}, internal = false }: NewTopic, options?: ChangeOptions): Promise<Topic> {
+    return this.#change(async () => {
+      validateTopicName(name)
+      this.#checkNameIsFree(name)
+      this.#checkPartitions(name, 0, partitions)
+      const wanted = { name, partitions, internal, overrides: this.#checked(configs) }
+      if (options?.validateOnly) return new StoredTopic({ ...wanted, id: NO_UUID, prefix: name })
+      const id = randomId()
+      const topic = new StoredTopic({ ...wanted, id, prefix: this.#folder.claimPrefix(name, id) })
+      await this.#save(topic, topic.saved, () => this.#folder.forget(topic.saved))
+      return this.#register(topic)
+    })
+  }
+
+  deleteTopic(name: string): Promise<void> {
+    return this.#change(async () => {
+      const topic = this.#existing(name)
+      await this.#folder.markDeleted(topic.saved).catch((cause) => {
+        throw storageError(`delete the topic ${name}`, cause)
+      })
+      this.#byName.delete(name)
+      this.#byId.delete(topic.id)
+      const reason = unknownTopic(name)
+      await Promise.all(topic.partitions.map((partition) => partition.close(reason, { save: false })))
+      await this.#folder.purge(topic.saved).catch((err) => {
+        this.#surroundings.logger.warn({ err, topic: name }, "a deleted topic's files stay until the next start")
+      })
+    })
+  }
+
+  addPartitions(name: string, total: number, options?: ChangeOptions): Promise<void> {
+    return this.#change(async () => {
+      const topic = this.#existing(name)
+      this.#checkPartitions(name, topic.partitions.length, total)
+      if (!options?.validateOnly) await this.#save(topic, { ...topic.saved, partitions: total })
+    })
+  }
+
+  alterConfig(
+    name: string,
+    change: (current: ConfigOverrides) => UncheckedOverrides,
+    options?: ChangeOptions,
+  ): Promise<void> {
+    return this.#change(async () => {
+      const topic = this.#existing(name)
+      const overrides = this.#checked(change({ ...topic.overrides }))
+      if (!options?.validateOnly) await this.#save(topic, { ...topic.saved, overrides })
+    })
+  }
+
+  async runMaintenance(): Promise<void> {
+    await Promise.all(this.#partitions().map(({ upkeep }) => upkeep.run()))
+    this.lastMaintenanceMs = this.#surroundings.clock.now()
+  }
+
+  close(): Promise<void> {
+    clearInterval(this.#timer)
+    this.#closed ??= this.#changes.run(async () => {
+      const reason = this.#closedError()
+      await Promise.all(this.#partitions().map((partition) => partition.close(reason, { save: true })))
+      await this.#folder.unlock()
+    })
+    return this.#closed
+  }
+
+  #poll(): void {
+    for (const { upkeep } of this.#partitions()) upkeep.poll()
+    this.lastMaintenanceMs = this.#surroundings.clock.now()
+  }
+
+  #partitions(): Partition[] {
+    return [...this.#byName.values()].flatMap((topic) => topic.partitions)
+  }
+
+  /** A new partition has no files until its first write. */
+  #partition(topic: StoredTopic, index: number, recovered?: PartitionState): Partition {
+    const surroundings = this.#surroundings
+    const dir = this.#folder.partitionDir(topic.saved, index)
+    const state = recovered ?? new PartitionState(surroundings, dir, emptyState(surroundings.clock.now()))
+    return new Partition(surroundings, this.#lanes, topic, index, state)
+  }
+
+  #register(topic: StoredTopic): StoredTopic {
+    this.#byName.set(topic.name, topic)
+    this.#byId.set(topic.id, topic)
+    return topic
+  }
+
+  #change<T>(change: () => Promise<T>): Promise<T> {
+    return this.#closed ? Promise.reject(this.#closedError()) : this.#changes.run(change)
+  }
+
+  /** A write that fails may have reached the disk all the same, so `undo` puts back what clients were told. */
+  async #save(topic: StoredTopic, saved: SavedTopic, undo = () => this.#folder.saveTopic(topic.saved)): Promise<void> {
+    try {
+      await this.#folder.saveTopic(saved)
+    } catch (cause) {
+      await Promise.allSettled([undo()])
+      throw storageError(`save the topic ${topic.name}`, cause)
+    }
+    topic.saved = saved
+    topic.config = parseTopicConfig(saved.overrides)
+    const { partitions } = topic
+    while (partitions.length < saved.partitions) partitions.push(this.#partition(topic, partitions.length))
+  }
+
+  #existing(name: string): StoredTopic {
+    const topic = this.#byName.get(name)
+    if (!topic) throw unknownTopic(name)
+    return topic
+  }
+
+  #checked(overrides: UncheckedOverrides): ConfigOverrides {
+    validateTopicConfig(overrides, this.#options)
+    return Object.fromEntries(Object.entries(overrides).map(([name, value]) => [name, String(value).trim()]))
+  }
+
+  #checkNameIsFree(name: string): void {
+    if (this.#byName.has(name)) {
+      throw refusal(Code.TopicAlreadyExists, {
+        message: `Topic '${name}' already exists.`,
+        remedy: 'Use it, or choose another name.',
+        details: { topic: name },
+      })
+    }
+    // Kafka's metric names would be the same for both, so it refuses this.
+    const twin = [...this.#byName.keys()].find((other) => other.replaceAll('.', '_') === name.replaceAll('.', '_'))
+    if (twin === undefined) return
+    throw refusal(Code.InvalidTopicException, {
+      message: `Topic '${name}' collides with the existing topic '${twin}'.`,
+      remedy: "Choose a name that differs in more than '.' and '_'.",
+      details: { topic: name },
+    })
+  }
+
+  #checkPartitions(name: string, current: number, total: number): void {
+    const most = Math.min(MAX_PARTITIONS_PER_TOPIC, MAX_PARTITIONS - this.#partitions().length + current)
+    if (Number.isInteger(total) && total > current && total <= most) return
+    throw refusal(Code.InvalidPartitions, {
+      message: `Topic '${name}' ${current > 0 ? `has ${current} partitions, and ` : ''}can't be given ${total}.`,
+      remedy:
+        most > current
+          ? `Ask for ${current + 1} to ${most} partitions.`
+          : `A topic has at most ${MAX_PARTITIONS_PER_TOPIC} partitions, and a broker ${MAX_PARTITIONS}.`,
+      details: { topic: name },
+    })
+  }
+
+  #closedError(): KeyfoldError {
+    return refusal(Code.NotLeaderOrFollower, {
+      message: `The data folder ${this.dir} has been closed.`,
+      remedy: 'Try again once the broker is back.',
+    })
+  }
+}

@@ -1,0 +1,167 @@
+import { isKeyfoldError } from '../base/errors.js'
+import type { Appender } from './appender.js'
+import type { Removed } from './cleaner/batch-filter.js'
+import { storageError } from './errors.js'
+import { Limiter } from './limiter.js'
+import { MAINTENANCE_RETRY_MS, SAVE_INTERVAL_MS, SMALL_LOG_BYTES } from './limits.js'
+import type { PartitionState, Surroundings } from './partition-state.js'
+import { type CleanPlan, planClean, planRetention } from './plan.js'
+import type { PartitionCounters, Topic } from './types.js'
+
+/** The turns that all partitions' cleans take: one large log at a time, and one small one beside it. */
+export class CleanerLanes {
+  readonly memoryBytes: number
+  readonly #small = new Limiter(1)
+  readonly #large = new Limiter(1)
+
+  constructor(memoryBytes: number) {
+    this.memoryBytes = memoryBytes
+  }
+
+  run<T>(logBytes: number, clean: () => Promise<T>): Promise<T> {
+    return (logBytes <= SMALL_LOG_BYTES ? this.#small : this.#large).run(clean)
+  }
+}
+
+export interface UpkeepParts {
+  surroundings: Surroundings
+  state: PartitionState
+  appender: Appender
+  lanes: CleanerLanes
+  topic: Topic
+  counters: PartitionCounters
+  /** Aborted when the partition closes. */
+  signal: AbortSignal
+}
+
+/** Carries out one partition's plans. Only this takes segments out of a log, and it does one job at a time. */
+export class Upkeep {
+  /** The last clean failed. */
+  isUncleanable = false
+  readonly #parts: UpkeepParts
+  readonly #jobs = new Limiter(1)
+  #cleansWaiting = 0
+  /** In real time. */
+  #tidyAgainAt = 0
+  #cleanAgainAt = 0
+  #indexesCheckedMs: number
+
+  constructor(parts: UpkeepParts) {
+    this.#parts = parts
+    this.#indexesCheckedMs = parts.surroundings.clock.now()
+  }
+
+  plan(): CleanPlan {
+    const { state, topic, surroundings } = this.#parts
+    return planClean(state.summary(), topic.config, surroundings.clock.now())
+  }
+
+  /** Starts what is due, unless it is under way or has just failed. */
+  poll(): void {
+    if (!this.#jobs.isIdle) return
+    const mayTidy = performance.now() >= this.#tidyAgainAt
+    const mayClean = (): boolean => this.#cleansWaiting === 0 && performance.now() >= this.#cleanAgainAt
+    void (mayTidy ? this.#tidy() : Promise.resolve()).then(() => (mayClean() ? this.#cleanIfDue() : undefined))
+  }
+
+  /** Does what is due. A failure is logged and shows in the partition's description. */
+  async run(): Promise<void> {
+    await this.#tidy()
+    await this.#cleanIfDue()
+  }
+
+  /** Rolls, and cleans whatever may be cleaned. */
+  async compact(): Promise<Removed & { bytesBefore: number }> {
+    await this.#parts.appender.roll()
+    return this.#clean(true)
+  }
+
+  /** Resolves once no job is running. */
+  idle(): Promise<void> {
+    return this.#jobs.run(() => {})
+  }
+
+  async #tidy(): Promise<void> {
+    const { surroundings, state, signal } = this.#parts
+    try {
+      await this.#jobs.run(() => (signal.aborted ? undefined : this.#tidyNow()))
+    } catch (err) {
+      this.#tidyAgainAt = performance.now() + MAINTENANCE_RETRY_MS
+      surroundings.logger.error({ err, dir: state.dir }, 'could not maintain a partition')
+    }
+  }
+
+  async #tidyNow(): Promise<void> {
+    const { surroundings, state, appender, topic } = this.#parts
+    const nowMs = surroundings.clock.now()
+    state.producers.expire(nowMs)
+    // Retention comes first: it needs no free space, and on a full disk the rest waits for what it frees.
+    const expiredBelow = planRetention(state.summary().segments, topic.config, nowMs)
+    if (expiredBelow > state.logStartOffset) await state.raiseStart(expiredBelow)
+    if (state.expiredSegments.length > 0) await state.removeExpired()
+    if (appender.isFailed) await appender.flush()
+    const isAllDeleted = state.active.record.sizeBytes > 0 && state.logStartOffset >= state.endOffset
+    if (isAllDeleted || this.plan().roll) await appender.roll()
+    const isBehind = state.hasObsoleteFiles || !state.active.isListed || nowMs - state.savedMs >= SAVE_INTERVAL_MS
+    if (state.isUnsaved && isBehind) await state.save()
+    if (state.expiredSegments.length > 0) await state.removeExpired()
+    if (nowMs - this.#indexesCheckedMs < SAVE_INTERVAL_MS) return
+    this.#indexesCheckedMs = nowMs
+    const closed = state.segments.slice(0, -1)
+    await state.saveIndexes(closed)
+    for (const segment of closed) segment.unloadIdleIndex()
+  }
+
+  async #cleanIfDue(): Promise<void> {
+    // The failure has been logged.
+    if (this.plan().clean) await this.#clean(false).catch(() => {})
+    else if (this.plan().cleanableBytes === 0) this.isUncleanable = false
+  }
+
+  async #clean(isForced: boolean): Promise<Removed & { bytesBefore: number }> {
+    const { surroundings, state, lanes, signal } = this.#parts
+    this.#cleansWaiting++
+    try {
+      const removed = await lanes.run(state.sizeBytes, () => this.#jobs.run(() => this.#runPasses(isForced)))
+      this.isUncleanable = false
+      return removed
+    } catch (err) {
+      signal.throwIfAborted()
+      this.isUncleanable = true
+      this.#cleanAgainAt = performance.now() + MAINTENANCE_RETRY_MS
+      surroundings.logger.error({ err, dir: state.dir }, 'could not clean a partition')
+      throw isKeyfoldError(err) ? err : storageError(`clean ${state.dir}`, err)
+    } finally {
+      this.#cleansWaiting--
+    }
+  }
+
+  /** Cleans up to where the plan ends now. Then one more pass may be due, for tombstones that are kept for no time. */
+  async #runPasses(isForced: boolean): Promise<Removed & { bytesBefore: number }> {
+    const { surroundings, state, topic, lanes, counters, signal } = this.#parts
+    const total = { bytesBefore: state.sizeBytes, recordsRemoved: 0, tombstonesRemoved: 0 }
+    const { runPass } = await import('./cleaner/pass.js')
+    const { upTo: goal } = this.plan()
+    if (isForced) state.cleaner.targetOffset = Math.max(state.cleaner.targetOffset, goal)
+    for (let isLast = false; !isLast; ) {
+      signal.throwIfAborted()
+      const { clean, upTo } = this.plan()
+      if (!clean) break
+      isLast = state.summary().firstDirtyOffset >= goal
+      const startMs = performance.now()
+      const { memoryBytes } = lanes
+      const pass = { surroundings, state, config: topic.config, upTo, memoryBytes, signal }
+      const { recordsRemoved, tombstonesRemoved } = await runPass(pass)
+      total.recordsRemoved += recordsRemoved
+      total.tombstonesRemoved += tombstonesRemoved
+      counters.recordsRemoved += recordsRemoved
+      counters.cleans++
+      const durationMs = Math.round(performance.now() - startMs)
+      surroundings.logger.debug(
+        { dir: state.dir, recordsRemoved, tombstonesRemoved, durationMs },
+        'cleaned a partition',
+      )
+    }
+    return total
+  }
+}
