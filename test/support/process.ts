@@ -36,6 +36,8 @@ export class Child implements AsyncDisposable {
   readonly process: ChildProcessWithoutNullStreams
   /** Resolves with the exit code, or null after a signal or a failure to start. */
   readonly exited: Promise<number | null>
+  /** `performance.now()` just before the process was started. */
+  readonly startedAt = performance.now()
   readonly #name: string
   stdout = ''
   stderr = ''
@@ -80,12 +82,24 @@ export class Child implements AsyncDisposable {
 
   /** Waits for a match in standard output or error. Fails at once if the process ends without one. */
   waitForOutput(pattern: RegExp, timeoutMs?: number): Promise<RegExpExecArray> {
-    const match = () => {
-      const found = pattern.exec(this.stdout) ?? pattern.exec(this.stderr)
-      if (!found && !this.alive) throw new Error(`Ended without printing ${pattern}: ${this.describe()}`)
-      return found
+    return this.#waitFor(String(pattern), () => pattern.exec(this.stdout) ?? pattern.exec(this.stderr), timeoutMs)
+  }
+
+  /** Writes a line to standard input, and waits for the next line of standard output. */
+  async ask(line: string, timeoutMs?: number): Promise<string> {
+    this.stdout = ''
+    this.process.stdin.write(`${line}\n`)
+    await this.#waitFor('an answer', () => this.lines.length, timeoutMs)
+    return this.lines[0]
+  }
+
+  #waitFor<T>(what: string, check: () => T | null | 0, timeoutMs?: number): Promise<T> {
+    const checkWhileAlive = () => {
+      const result = check()
+      if (!result && !this.alive) throw new Error(`Ended without printing ${what}: ${this.describe()}`)
+      return result
     }
-    return waitFor(match, { what: () => `${pattern} from ${this.describe()}`, timeoutMs, intervalMs: 10 })
+    return waitFor(checkWhileAlive, { what: () => `${what} from ${this.describe()}`, timeoutMs, intervalMs: 5 })
   }
 
   /** Sends the signal and waits for the exit. A process that ignores it is killed. */
