@@ -4,7 +4,8 @@ import { unknownTopic } from '../log/errors.js'
 import { kafkaCodeOf, type LogStore, type PartitionLog, refusal, type Topic } from '../log/index.js'
 import { Code } from '../protocol/codes.js'
 import { OFFSETS_TOPIC } from './groups/records.js'
-import type { Services } from './handler.js'
+import type { RequestContext, Services } from './handler.js'
+import type { Endpoint } from './options.js'
 import { TRANSACTIONS_TOPIC } from './transactions/records.js'
 
 /** The id of the only broker, which is also controller, leader and coordinator of everything. */
@@ -12,6 +13,15 @@ export const NODE_ID = 1
 
 /** The coordinators' topics. Only they create and write them. */
 const RESERVED_TOPICS: ReadonlySet<string> = new Set([OFFSETS_TOPIC, TRANSACTIONS_TOPIC])
+
+/** The fields that describe the cluster in a response. */
+export function clusterOf({ logs, advertised }: RequestContext): {
+  clusterId: string
+  controllerId: number
+  brokers: (Endpoint & { nodeId: number })[]
+} {
+  return { clusterId: logs.clusterId, controllerId: NODE_ID, brokers: [{ nodeId: NODE_ID, ...advertised }] }
+}
 
 export interface Outcome {
   errorCode: number

@@ -17,7 +17,7 @@ const TRANSACTION_STEP_MS = 30_000
 const LONGEST_TRANSACTION_MS = 15 * 60_000
 
 function toMs(duration: Duration): number {
-  const value: number | undefined = typeof duration === 'string' && duration ? ms(duration) : Number(duration)
+  const value = typeof duration === 'number' ? duration : duration ? ms(duration) : Number.NaN
   if (Number.isFinite(value) && value >= 0) return Math.round(value)
   throw new KeyfoldError('INVALID_DURATION', {
     message: `The clock can't advance by ${typeof duration === 'string' ? `'${duration}'` : duration}.`,

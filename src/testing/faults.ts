@@ -1,5 +1,6 @@
 import { KeyfoldError } from '../base/errors.js'
 import type { Handler } from '../broker/handler.js'
+import { clusterOf } from '../broker/topics.js'
 import { Code, codeName } from '../protocol/codes.js'
 
 export interface FaultOptions {
@@ -108,7 +109,7 @@ export class FaultInjector implements Faults {
         if (!fault) return handle(request as never, context)
         if (fault.errorCode === undefined) await handle(request as never, context)
         // A producer with acks=0 expects no answer, and learns of an error only by the closed connection.
-        else if (request.acks !== 0) return mirror(request, fault.errorCode)
+        else if (request.acks !== 0) return { ...mirror(request, fault.errorCode), ...clusterOf(context) }
         throw new KeyfoldError('INJECTED_FAULT', {
           message: `The test kit dropped the answer to a ${api.name} request.`,
           remedy: 'The client should retry.',

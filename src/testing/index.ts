@@ -40,6 +40,10 @@ export interface TestBroker extends AsyncDisposable {
   close(): Promise<void>
 }
 
+function notRunning(state: string, remedy: string): KeyfoldError {
+  return new KeyfoldError('BROKER_CLOSED', { message: `The test broker is ${state}.`, remedy })
+}
+
 /**
  * Starts a broker that cleans only when the test says so: in `compact`, and as `clock.advance` lets time pass.
  *
@@ -51,6 +55,7 @@ export interface TestBroker extends AsyncDisposable {
 export async function startTestBroker(options: TestBrokerOptions = {}): Promise<TestBroker> {
   const dir = options.dir ?? (await mkdtemp(join(tmpdir(), 'keyfold-test-')))
   let running: Broker | undefined
+  let isClosed = false
   let port = options.listen?.port ?? 0
   const clock = new ManualClock(() => running)
   const faults = new FaultInjector(() => running?.dropConnections())
@@ -77,6 +82,7 @@ export async function startTestBroker(options: TestBrokerOptions = {}): Promise<
     await broker?.close()
   }
   const close = lazy(async () => {
+    isClosed = true
     try {
       await stop()
     } finally {
@@ -95,14 +101,13 @@ export async function startTestBroker(options: TestBrokerOptions = {}): Promise<
     clock,
     faults,
     async compact(topic) {
-      if (!running) {
-        throw new KeyfoldError('BROKER_CLOSED', { message: 'The test broker is stopped.', remedy: 'Call restart().' })
-      }
+      if (!running) throw notRunning('stopped', 'Call restart().')
       return Promise.all(requireTopic(running.logs, topic).partitions.map((log) => log.compact()))
     },
     stop,
     async restart() {
       await stop()
+      if (isClosed) throw notRunning('closed', 'Start another.')
       await start()
     },
     close,

@@ -2,7 +2,7 @@ import { once } from 'node:events'
 import { connect } from 'node:net'
 import type { Duplex } from 'node:stream'
 import { type Api, decodeResponse, encodeRequest } from '../../src/protocol/api.js'
-import { wholeBatchSize } from '../../src/protocol/batch.js'
+import { Attribute, attributes, wholeBatchSize } from '../../src/protocol/batch.js'
 import { BatchBuilder, type BatchHeader } from '../../src/protocol/batch-builder.js'
 import { FrameReader } from '../../src/protocol/frames.js'
 import { CreateTopics, Fetch, Produce } from '../../src/protocol/messages/index.js'
@@ -22,12 +22,13 @@ export function batchOf(
   return builder.finish(header)
 }
 
-/** Each record as `offset key=value`. */
+/** Each record but markers, as `offset key=value`. */
 export function linesOf(records: Buffer | null): string[] {
   const buffer = records ?? Buffer.alloc(0)
   const [view, cursor, group] = [viewOf(buffer), new RecordCursor(), new RecordGroup()]
   const lines: string[] = []
   for (let at = 0; wholeBatchSize(view, at, buffer.length); at += wholeBatchSize(view, at, buffer.length)) {
+    if (attributes(view, at) & Attribute.control) continue
     cursor.open(buffer, view, at)
     while (cursor.next(group)) {
       for (let i = 0; i < group.count; i++) lines.push(`${group.offset[i]} ${group.key(i)}=${group.value(i)}`)

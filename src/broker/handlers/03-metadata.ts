@@ -4,7 +4,7 @@ import { Code } from '../../protocol/codes.js'
 import { Metadata } from '../../protocol/messages/cluster.js'
 import { NO_UUID } from '../../protocol/schema.js'
 import { handler, type RequestContext } from '../handler.js'
-import { isReservedTopic, NODE_ID, outcomeOf } from '../topics.js'
+import { clusterOf, isReservedTopic, NODE_ID, outcomeOf } from '../topics.js'
 
 type Answer = NonNullable<ResponseInit<typeof Metadata>['topics']>[number]
 
@@ -47,8 +47,8 @@ function describeById(topicId: string, { logs, version }: RequestContext): Answe
 }
 
 export const metadata = handler(Metadata, async ({ topics, allowAutoTopicCreation }, context) => {
-  const { logs, advertised, version } = context
-  const cluster = { brokers: [{ nodeId: NODE_ID, ...advertised }], clusterId: logs.clusterId, controllerId: NODE_ID }
+  const { logs, version } = context
+  const cluster = clusterOf(context)
   if (!topics || (version === 0 && topics.length === 0)) return { ...cluster, topics: logs.topics().map(describe) }
   // Java sends an empty name beside an id.
   const ids = new Set(topics.filter(({ topicId }) => topicId !== NO_UUID).map(({ topicId }) => topicId))
