@@ -6,10 +6,12 @@ import { KeyfoldError } from '../base/errors.js'
 import { lazy } from '../base/lazy.js'
 import { type Broker, type BrokerOptions, type ListenOptions, startBroker } from '../broker/index.js'
 import { requireTopic } from '../broker/topics.js'
+import { type ClusterConnectOptions, connect } from '../connect.js'
+import type { Keyfold } from '../keyfold.js'
 import type { CompactResult } from '../log/index.js'
 import { ManualClock, type TestClock } from './clock.js'
 import { FaultInjector, type Faults } from './faults.js'
-import { withAlignedTimestamps } from './real-time.js'
+import { SHARED_CLOCK_CLIENT_ID, withAlignedTimestamps } from './real-time.js'
 
 export type { Duration, TestClock } from './clock.js'
 export type { FaultOptions, Faults } from './faults.js'
@@ -31,6 +33,8 @@ export interface TestBroker extends AsyncDisposable {
   readonly dir: string
   readonly clock: TestClock
   readonly faults: Faults
+  /** A keyfold connection that goes by the test's clock, and is closed with the broker. */
+  connect(options?: Omit<ClusterConnectOptions, 'brokers' | 'clock' | 'clientId'>): Promise<Keyfold>
   /** Rolls and cleans each partition now. The minimum lag and tombstone retention still hold. */
   compact(topic: string): Promise<CompactResult[]>
   /** Shuts the broker down, and keeps its data for `restart`. */
@@ -56,6 +60,7 @@ export async function startTestBroker(options: TestBrokerOptions = {}): Promise<
   const dir = options.dir ?? (await mkdtemp(join(tmpdir(), 'keyfold-test-')))
   let running: Broker | undefined
   let isClosed = false
+  const connections: Keyfold[] = []
   let port = options.listen?.port ?? 0
   const clock = new ManualClock(() => running)
   const faults = new FaultInjector(() => running?.dropConnections())
@@ -83,7 +88,10 @@ export async function startTestBroker(options: TestBrokerOptions = {}): Promise<
   }
   const close = lazy(async () => {
     isClosed = true
+    faults.clear()
     try {
+      // A write that fails is reported by its own promise.
+      await Promise.allSettled(connections.map((connection) => connection.close()))
       await stop()
     } finally {
       if (options.dir === undefined) await rm(dir, { recursive: true, force: true })
@@ -100,6 +108,16 @@ export async function startTestBroker(options: TestBrokerOptions = {}): Promise<
     dir,
     clock,
     faults,
+    async connect(connectOptions) {
+      const connection = await connect({
+        ...connectOptions,
+        brokers: [address],
+        clock,
+        clientId: SHARED_CLOCK_CLIENT_ID,
+      })
+      connections.push(connection)
+      return connection
+    },
     async compact(topic) {
       if (!running) throw notRunning('stopped', 'Call restart().')
       return Promise.all(requireTopic(running.logs, topic).partitions.map((log) => log.compact()))

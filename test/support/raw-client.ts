@@ -97,7 +97,9 @@ export class RawClient implements Disposable {
 
   async createTopic(name: string, configs: Record<string, string> = {}, partitionCount = 1): Promise<string> {
     const topic = { name, partitionCount, configs: Object.entries(configs).map(([name, value]) => ({ name, value })) }
-    const [{ errorCode, errorMessage, topicId }] = (await this.request(CreateTopics, { topics: [topic] })).topics
+    const [{ errorCode, errorMessage, topicId }] = (
+      await this.request(CreateTopics, { topics: [topic], timeoutMs: 30_000 })
+    ).topics
     if (errorCode !== 0) throw new Error(`${errorMessage}`)
     return topicId
   }

@@ -11,18 +11,18 @@ interface Change {
   value: string | null
 }
 
-function newValue({ name, operation, value }: Change, current: ConfigOverrides): string | null {
-  if (operation === ConfigOperation.Set) return value
-  if (operation !== ConfigOperation.Append && operation !== ConfigOperation.Subtract) {
+function newValue({ name, operation, value }: Change, current: ConfigOverrides): string {
+  if (value === null || !Object.values<number>(ConfigOperation).includes(operation)) {
     throw refusal(Code.InvalidRequest, {
-      message: `The operation ${operation} on ${name} is unknown.`,
-      remedy: 'Use set, delete, append or subtract.',
+      message: `The change to ${name} has ${value === null ? 'no value' : `the unknown operation ${operation}`}.`,
+      remedy: 'Set, append or subtract a value, or delete the config.',
     })
   }
+  if (operation === ConfigOperation.Set) return value
   const definition = TOPIC_CONFIGS.get(name)
-  if (definition?.type !== ConfigType.List || value === null) {
+  if (definition?.type !== ConfigType.List) {
     throw refusal(Code.InvalidConfig, {
-      message: `Can't append to or subtract from ${name}: that takes a list config and a value.`,
+      message: `Can't append to or subtract from ${name}, which is not a list.`,
       remedy: 'Set the config instead.',
     })
   }

@@ -1,0 +1,232 @@
+// The same requests, most of them wrong, go to Apache Kafka and to keyfold. The answers' codes and numbers must agree.
+import { afterAll, beforeAll, expect, test } from 'vitest'
+import { At, Attribute, stampCrc } from '../../../src/protocol/batch.js'
+import { prepareCompression } from '../../../src/protocol/compression.js'
+import {
+  AlterConfigs,
+  CreatePartitions,
+  CreateTopics,
+  DeleteRecords,
+  DeleteTopics,
+  DescribeConfigs,
+  Fetch,
+  IncrementalAlterConfigs,
+  InitProducerId,
+  ListOffsets,
+  Metadata,
+  OffsetForLeaderEpoch,
+} from '../../../src/protocol/messages/index.js'
+import { viewOf } from '../../../src/protocol/wire.js'
+import { startTestBroker, type TestBroker } from '../../../src/testing/index.js'
+import { uniqueName } from '../../support/names.js'
+import { batchOf, linesOf, type RawClient, rawClient } from '../../support/raw-client.js'
+import { sharedKafka } from '../../support/shared-kafka.js'
+import { waitFor } from '../../support/wait.js'
+
+const T0 = Date.now() - 600_000
+const timeoutMs = 30_000
+const CONFIGS = { 'cleanup.policy': 'compact,delete', 'max.message.bytes': '1000' }
+const UNCOMPARED_CONFIGS = [
+  // The shared Kafka is started with a shorter one.
+  'file.delete.delay.ms',
+  // Kafka has them and keyfold doesn't, as docs/broker.md says.
+  'errors.deadletterqueue.group.enable',
+  'max.decompressed.message.bytes',
+]
+let broker: TestBroker
+
+beforeAll(async () => {
+  broker = await startTestBroker({ acceptAnyReplicationFactor: false, alignTimestamps: false })
+  await prepareCompression('zstd')
+})
+afterAll(() => broker.close())
+
+/** Without the fields that are each broker's own. */
+function comparable(answer: unknown): unknown {
+  const own = ['errorMessage', 'message', 'topicId', 'documentation']
+  return JSON.parse(JSON.stringify(answer, (key, value) => (own.includes(key) ? undefined : value)))
+}
+
+/** Runs the cases in order on a new topic with offsets 0 to 2, on each broker. */
+async function compare(cases: (client: RawClient, name: string) => Record<string, () => Promise<unknown>>) {
+  const name = uniqueName('answers')
+  const [kafka, keyfold] = await Promise.all(
+    [sharedKafka(), broker.address].map(async (address) => {
+      using client = await rawClient(address)
+      await client.createTopic(name, CONFIGS)
+      await waitFor(async () => (await client.fetch(name)).errorCode === 0)
+      for (const delta of [100, 300, 200])
+        await client.produce(name, batchOf([['k', `${delta}`]], { timestamp: T0 + delta }))
+      const answers: Record<string, unknown> = {}
+      for (const [label, ask] of Object.entries(cases(client, name))) answers[label] = comparable(await ask())
+      await client.request(DeleteTopics, { names: [name], timeoutMs })
+      return answers
+    }),
+  )
+  expect(keyfold).toEqual(kafka)
+}
+
+const one = (header = {}) => batchOf([['k', 'v']], header)
+
+function edited(edit: (view: DataView) => void): Buffer {
+  const batch = one()
+  edit(viewOf(batch))
+  stampCrc(viewOf(batch), 0)
+  return batch
+}
+
+test('produce', () =>
+  compare((client, name) => {
+    const send = (batch, options?) => async () => {
+      const { errorCode, baseOffset, recordErrors } = await client.produce(name, batch, options)
+      return { errorCode, baseOffset, blamed: recordErrors.map(({ batchIndex }) => batchIndex) }
+    }
+    let producerId = -1
+    const numbered =
+      (baseSequence, producerEpoch = 0) =>
+      () =>
+        send(one({ producerId, producerEpoch, baseSequence }))()
+    return {
+      'bad CRC': send(one().fill(9, At.crc, At.crc + 4)),
+      'null key': send(
+        batchOf([
+          ['a', '1'],
+          [null, '2'],
+        ]),
+      ),
+      'empty key': send(batchOf([['', null]])),
+      'too large': send(batchOf([['k', 'x'.repeat(1000)]])),
+      'two batches': send(Buffer.concat([one(), one()])),
+      'no bytes': send(Buffer.alloc(0)),
+      'no records': send(batchOf([])),
+      'a base offset': send(one({ baseOffset: 5 })),
+      'a wrong last offset': send(one({ lastOffsetDelta: 3 })),
+      'a control batch': send(one({ attributes: Attribute.control })),
+      'a negative count': send(edited((view) => view.setInt32(At.recordCount, -1))),
+      'a far future timestamp': send(one({ timestamp: T0 + 86_400_000 })),
+      'acks=2': send(one(), { acks: 2 }),
+      'no such partition': send(one(), { index: 1 }),
+      'zstd too early': send(one({ compression: 'zstd' }), { version: 6 }),
+      'a producer id': async () => {
+        producerId = await waitFor(async () => {
+          const answer = await client.request(InitProducerId, {})
+          return answer.errorCode === 0 && answer
+        }).then((answer) => answer.producerId)
+        return null
+      },
+      'sequence 0': numbered(0),
+      'its duplicate': numbered(0),
+      'a gap': numbered(2),
+      'a new epoch that does not start at 0': numbered(1, 1),
+      'a new epoch': numbered(0, 1),
+      'the old epoch': numbered(1, 0),
+    }
+  }))
+
+test('fetch and offsets', () =>
+  compare((client, name) => {
+    const at = (fields) => [{ name, partitions: [{ index: 0, ...fields }] }]
+    const fetch = (offset, options?) => async () => {
+      const { records, ...rest } = await client.fetch(name, offset, options)
+      return { ...rest, records: linesOf(records), abortedTransactions: rest.abortedTransactions ?? [] }
+    }
+    const list = (timestamp, fields?) => () => client.request(ListOffsets, { topics: at({ timestamp, ...fields }) })
+    const epoch = (leaderEpoch) => () => client.request(OffsetForLeaderEpoch, { topics: at({ leaderEpoch }) })
+    const trim = (offset) => () => client.request(DeleteRecords, { topics: at({ offset }), timeoutMs })
+    const fetchCode = (topics, version) => async () =>
+      (await client.request(Fetch, { topics }, version)).topics[0].partitions[0].errorCode
+    return {
+      'from the start': fetch(0),
+      'one byte': fetch(1, { maxBytes: 1 }),
+      'at the end': fetch(3),
+      'past the end': fetch(4),
+      'a negative offset': fetch(-1),
+      'a later epoch': fetchCode(at({ currentLeaderEpoch: 5 }), 12),
+      'an unknown id': fetchCode([{ topicId: 'BBBBBBBBBBBBBBBBBBBBBA', partitions: [{ index: 0 }] }], 13),
+      'no such partition': fetchCode(at({ index: 9 }), 12),
+      earliest: list(-2),
+      latest: list(-1),
+      'the highest timestamp': list(-3),
+      'by time': list(T0 + 101),
+      'after all records': list(T0 + 301),
+      'an unknown query': list(-9),
+      'listing in a later epoch': list(-1, { currentLeaderEpoch: 5 }),
+      'listing no such partition': list(-1, { index: 9 }),
+      'the end of this epoch': epoch(0),
+      'the end of a later epoch': epoch(5),
+      'deleting past the end': trim(4),
+      'deleting two': trim(2),
+      'deleting fewer': trim(1),
+      'below the start': fetch(1),
+      'earliest after deleting': list(-2),
+      'by time after deleting': list(T0),
+      'deleting all': trim(-1),
+    }
+  }))
+
+test('topics and configs', () =>
+  compare((client, name) => {
+    const create = (fields) => async () => {
+      const topics = [{ name: `${name}-new`, ...fields }]
+      const [{ errorCode, partitionCount }] = (
+        await client.request(CreateTopics, { topics, validateOnly: true, timeoutMs })
+      ).topics
+      return { errorCode, partitionCount }
+    }
+    const config = (name, value, operation = 0) => ({ name, value, operation })
+    const resource = (resourceName = name) => ({ resourceType: 2, resourceName })
+    const alter =
+      (configs, resourceName?, api = IncrementalAlterConfigs) =>
+      () =>
+        client.request(api, { resources: [{ ...resource(resourceName), configs }], validateOnly: true })
+    const grow = (fields) => () =>
+      client.request(CreatePartitions, { topics: [{ name, ...fields }], validateOnly: true, timeoutMs })
+    const describe = (resourceName) => async () => {
+      const [{ errorCode, configs }] = (await client.request(DescribeConfigs, { resources: [resource(resourceName)] }))
+        .results
+      return {
+        errorCode,
+        ...Object.fromEntries(
+          configs
+            .filter(({ name }) => !UNCOMPARED_CONFIGS.includes(name))
+            .map(({ name, value, type }) => [name, { value, type }]),
+        ),
+      }
+    }
+    const metadata = (name) => async () =>
+      (await client.request(Metadata, { topics: [{ name }], allowAutoTopicCreation: false })).topics
+    return {
+      defaults: create({}),
+      'a name in use': create({ name }),
+      'a bad name': create({ name: 'a b' }),
+      'a long name': create({ name: 'a'.repeat(250) }),
+      'no partitions': create({ partitionCount: 0 }),
+      'three replicas': create({ replicationFactor: 3 }),
+      'no replicas': create({ replicationFactor: 0 }),
+      'an assignment': create({ assignments: [{ index: 0, brokerIds: [1] }] }),
+      'an assignment elsewhere': create({ assignments: [{ index: 0, brokerIds: [7] }] }),
+      'an assignment and a count': create({ partitionCount: 1, assignments: [{ index: 0, brokerIds: [1] }] }),
+      'an unknown config': create({ configs: [config('nope', '1')] }),
+      'a bad policy': create({ configs: [config('cleanup.policy', 'keep')] }),
+      'a null value': create({ configs: [config('retention.ms', null)] }),
+      'crossed lags': create({ configs: [config('min.compaction.lag.ms', '2'), config('max.compaction.lag.ms', '1')] }),
+      'a small segment': create({ configs: [config('segment.bytes', '1000')] }),
+      'setting a bad ratio': alter([config('min.cleanable.dirty.ratio', '2')]),
+      'setting null': alter([config('retention.ms', null)]),
+      'setting twice': alter([config('retention.ms', '1'), config('retention.ms', '2')]),
+      'appending to a number': alter([config('retention.ms', '1', 2)]),
+      'subtracting from a list': alter([config('cleanup.policy', 'delete', 3)]),
+      'altering no such topic': alter([config('retention.ms', '1')], `${name}-new`),
+      'replacing with an unknown config': alter([config('nope', '1')], name, AlterConfigs as never),
+      growing: grow({ count: 2 }),
+      'not growing': grow({ count: 1 }),
+      'growing no such topic': grow({ name: `${name}-new`, count: 2 }),
+      'deleting no such topic': () => client.request(DeleteTopics, { names: [`${name}-new`], timeoutMs }),
+      'every config, with its default and type': describe(name),
+      'describing no such topic': describe(`${name}-new`),
+      'describing a bad name': describe('a b'),
+      metadata: metadata(name),
+      'metadata of no such topic': metadata(`${name}-new`),
+      'metadata of a bad name': metadata('a b'),
+    }
+  }))
