@@ -129,7 +129,9 @@ export class Appender {
   }
 
   async #drain(): Promise<void> {
+    const { disk } = this.#surroundings
     this.#isDraining = true
+    disk.busyAppenders++
     // Requests that have arrived together share one fsync.
     await setImmediate()
     while (this.#queue.length > 0) {
@@ -143,6 +145,7 @@ export class Appender {
         await this.#fail(error)
       }
     }
+    disk.busyAppenders--
     this.#isDraining = false
   }
 

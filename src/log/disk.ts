@@ -32,6 +32,8 @@ export class Disk {
   readonly fs: FileSystem
   readonly handles: HandleCache
   readonly buffers = new BufferPool()
+  /** Partitions with appends on their way to the disk. The cleaner gives way to them. */
+  busyAppenders = 0
   readonly #brief = new Limiter(MAX_BRIEF_FILES)
 
   constructor(fs: FileSystem) {

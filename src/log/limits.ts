@@ -41,7 +41,7 @@ export const INDEX_INTERVAL_BYTES = 16 * KiB
 export const MIN_INDEX_FILE_SEGMENT_BYTES = 1 * MiB
 
 /** One read of a scan: large enough to hide the call, and small enough to be parsed while still in cache. */
-export const SCAN_BYTES = 2 * MiB
+export const SCAN_BYTES = 1 * MiB
 
 /** Read buffers kept for reuse. */
 export const MAX_POOLED_BYTES = 32 * MiB
@@ -50,8 +50,13 @@ export const MAX_POOLED_BYTES = 32 * MiB
 export const SLICE_MS = 0.2
 
 /** The cleaner syncs this much at a time, so that an append's fsync never queues behind a large one. */
-export const CLEANER_WRITE_BYTES = 2 * MiB
-export const CLEANER_WRITES_IN_FLIGHT = 4
+export const CLEANER_WRITE_BYTES = 512 * KiB
+
+/** The same while no producer waits. */
+export const CLEANER_MAX_UNSYNCED_BYTES = 4 * MiB
+
+/** Output buffers that the cleaner may be ahead of the disk. */
+export const CLEANER_WRITES_IN_FLIGHT = 16
 
 /** Kafka's `log.cleaner.dedupe.buffer.size`. It holds about two million 16-byte keys. */
 export const DEFAULT_CLEANER_MEMORY_BYTES = 128 * MiB

@@ -30,6 +30,8 @@ export interface Scan {
   /** `visit` will open the batches, so their codecs must be loaded. */
   opensBatches?: boolean
   signal?: AbortSignal
+  /** What to wait for between slices. By default one turn of the event loop. */
+  rest?(): Promise<unknown>
   /** Returns false to stop, or a promise to wait for. */
   visit(buffer: Buffer, view: DataView, at: number): boolean | Promise<void>
   /** Called before the bytes that `visit` has seen are reused. */
@@ -95,7 +97,7 @@ export async function scanBatches(file: ScannedFile, scan: Scan): Promise<boolea
       let goesOn = true
       for (let at = 0; at < end && goesOn; ) {
         if (performance.now() >= sliceEndMs) {
-          if (at > 0) await setImmediate()
+          if (at > 0) await (scan.rest ?? setImmediate)()
           scan.signal?.throwIfAborted()
           sliceEndMs = performance.now() + SLICE_MS
         }

@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { setTimeout } from 'node:timers/promises'
 import { describe, expect, test } from 'vitest'
-import { batchOf, readBatches, readCommitted, START_MS, testLog } from '../../../test/support/log.js'
+import { batchOf, openTestStore, readBatches, readCommitted, START_MS, testLog } from '../../../test/support/log.js'
 import { tempDir } from '../../../test/support/paths.js'
 import { waitFor } from '../../../test/support/wait.js'
 import { Attribute, MarkerType } from '../../protocol/batch.js'
@@ -159,6 +160,17 @@ test.each(COMPRESSIONS)('a rewritten %s batch keeps its identity, timestamps and
     horizonMs: 2 ** 50,
   })
   if (compression === 'none') expect(Buffer.concat([...t.disk.files().values()]).includes('header-200')).toBe(true)
+})
+
+test('an output of many buffers is all on disk before it replaces its input', async () => {
+  const t = await testLog(compact)
+  const value = 'x'.repeat(100_000)
+  await Promise.all(Array.from({ length: 120 }, (_, i) => t.write([`k${i % 110}=${value}`])))
+  t.disk.before = (operation) => operation === 'write' && setTimeout(2)
+  await t.log.compact()
+  const store = await openTestStore({ fileSystem: t.disk.afterPowerLoss(() => 0) })
+  const records = await readCommitted(store.topics()[0].partitions[0])
+  expect(records.map(({ offset }) => offset)).toEqual(Array.from({ length: 110 }, (_, i) => 10 + i))
 })
 
 test('records without a key, from before the topic was compacted, go', async () => {

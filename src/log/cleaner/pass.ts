@@ -1,9 +1,10 @@
+import { setImmediate, setTimeout } from 'node:timers/promises'
 import type { TopicConfig } from '../../protocol/topic-config.js'
 import { abortedTest } from '../aborted.js'
 import { damagedFile } from '../errors.js'
 import { MAX_TIMESTAMP } from '../limits.js'
 import type { PartitionState, Surroundings } from '../partition-state.js'
-import { scanBatches } from '../scan.js'
+import { type Scan, scanBatches } from '../scan.js'
 import { emptySegment, Segment } from '../segment.js'
 import { BatchFilter, type Removed } from './batch-filter.js'
 import { KeyMap } from './key-map.js'
@@ -45,7 +46,13 @@ export async function runPass(pass: Pass): Promise<Removed> {
   return filter
 }
 
-async function mapDirtyKeys({ state, upTo, memoryBytes, signal }: Pass): Promise<KeyMap> {
+/** While a producer waits, the cleaner sleeps between its slices: the threads that write and sync need a core too. */
+function manners({ surroundings: { disk }, signal }: Pass): Pick<Scan, 'opensBatches' | 'signal' | 'rest'> {
+  return { opensBatches: true, signal, rest: () => (disk.busyAppenders > 0 ? setTimeout(1) : setImmediate()) }
+}
+
+async function mapDirtyKeys(pass: Pass): Promise<KeyMap> {
+  const { state, upTo, memoryBytes } = pass
   const from = state.summary().firstDirtyOffset
   const map = new KeyMap(from, upTo, memoryBytes, abortedTest(state.aborted))
   const dirty = state.segments.filter(({ record }) => record.nextOffset > from && record.baseOffset < upTo)
@@ -54,8 +61,7 @@ async function mapDirtyKeys({ state, upTo, memoryBytes, signal }: Pass): Promise
       from: 0,
       to: segment.record.sizeBytes,
       verify: true,
-      opensBatches: true,
-      signal,
+      ...manners(pass),
       visit: (buffer, view, at) => map.add(buffer, view, at),
       beforeReuse: () => map.flush(),
     })
@@ -82,7 +88,7 @@ function groupBySize(segments: readonly Segment[], segmentBytes: number): Segmen
 
 /** Returns the durable output, or undefined if nothing is left. */
 async function rewrite(pass: Pass, inputs: Segment[], filter: BatchFilter, map: KeyMap): Promise<Segment | undefined> {
-  const { state, signal } = pass
+  const { state } = pass
   const { disk } = pass.surroundings
   const first = inputs[0].record
   const output = new Segment(disk, state.dir, {
@@ -102,7 +108,7 @@ async function rewrite(pass: Pass, inputs: Segment[], filter: BatchFilter, map: 
     for (const input of inputs) {
       // A rewritten batch gets a new CRC, which must not hide damage. What the map read has just been checked.
       const verify = input.record.baseOffset < map.startOffset
-      await scanBatches(input, { from: 0, to: input.record.sizeBytes, verify, opensBatches: true, signal, visit })
+      await scanBatches(input, { from: 0, to: input.record.sizeBytes, verify, ...manners(pass), visit })
     }
     await writer.finish()
     if (output.record.sizeBytes === 0) return undefined

@@ -2,7 +2,7 @@ import { batchSize } from '../../protocol/batch.js'
 import { viewOf } from '../../protocol/wire.js'
 import { type Disk, writeFully } from '../disk.js'
 import type { OpenFile } from '../file-system.js'
-import { CLEANER_WRITE_BYTES, CLEANER_WRITES_IN_FLIGHT } from '../limits.js'
+import { CLEANER_MAX_UNSYNCED_BYTES, CLEANER_WRITE_BYTES, CLEANER_WRITES_IN_FLIGHT } from '../limits.js'
 import type { Segment } from '../segment.js'
 
 /** Collects the cleaner's batches in a buffer, and writes and syncs full ones while the next fills. */
@@ -15,6 +15,8 @@ export class SegmentWriter {
   readonly #disk: Disk
   readonly #bufferBytes: number
   #file: OpenFile | undefined
+  #sentBytes = 0
+  #syncedBytes = 0
   /** Oldest first. Each follows the one before, and fails if that one does. */
   readonly #writes: Promise<void>[] = []
 
@@ -64,9 +66,10 @@ export class SegmentWriter {
 
   #send(): void {
     if (this.at === 0) return
-    const write = this.#write(this.#writes.at(-1), this.buffer, this.at, this.segment.record.sizeBytes - this.at)
+    const write = this.#write(this.#writes.at(-1), this.buffer, this.at, this.#sentBytes)
     write.catch(() => {}) // It is awaited later.
     this.#writes.push(write)
+    this.#sentBytes += this.at
     this.at = 0
   }
 
@@ -75,6 +78,10 @@ export class SegmentWriter {
     this.#file ??= await this.#disk.fs.open(this.segment.path, 'w+')
     await writeFully(this.#file, [buffer.subarray(0, length)], position)
     this.#disk.buffers.give(buffer)
+    // Small syncs are for the producers' sake. With none waiting and more to write, one sync can cover several.
+    const isBehind = this.#sentBytes > position + length && this.#disk.busyAppenders === 0
+    if (isBehind && position + length - this.#syncedBytes < CLEANER_MAX_UNSYNCED_BYTES) return
     await this.#file.datasync()
+    this.#syncedBytes = position + length
   }
 }
