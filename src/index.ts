@@ -1,0 +1,29 @@
+export type { Clock } from './base/clock.js'
+export { isKeyfoldError, KeyfoldError } from './base/errors.js'
+export type { Logger } from './base/logger.js'
+export type { SaslOptions, SecurityOptions } from './client/net/options.js'
+export type { Progress } from './client/read/read-topic.js'
+export type {
+  CleanupPolicy,
+  ConfigValue,
+  CreateTopicOptions,
+  PartitionDescription,
+  TopicDescription,
+  TopicSummary,
+  Topics,
+} from './client/topics.js'
+export type { Producer, ProducerOptions, ProducerRecord, WriteResult } from './client/write/producer.js'
+export * from './codecs/index.js'
+export { type ClusterConnectOptions, type ConnectOptions, connect, type EmbeddedConnectOptions } from './connect.js'
+export type { Keyfold } from './keyfold.js'
+export type { Partitioner, PartitionerName } from './keys/partitioners.js'
+export type { Compression } from './protocol/compression.js'
+export type { RebuildReason } from './table/follower.js'
+export type { TableOptions } from './table/open.js'
+export type { Entry, ReadonlyTable } from './table/readonly-table.js'
+export type { GroupOptions } from './table/shard.js'
+export type { PartitionStatus, TableState, TableStatus } from './table/status.js'
+export type { StoreOption } from './table/store.js'
+export { memory } from './table/stores/memory.js'
+export type { Table, WriteOptions } from './table/table.js'
+export type { Change, WatchOptions } from './table/watch.js'

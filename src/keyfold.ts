@@ -1,0 +1,74 @@
+import type { Cluster } from './client/cluster.js'
+import { Topics } from './client/topics.js'
+import { Producer, type ProducerOptions } from './client/write/producer.js'
+import { openTable, type TableOptions } from './table/open.js'
+import type { ReadonlyTable } from './table/readonly-table.js'
+import type { Table } from './table/table.js'
+
+interface Closable {
+  close(): Promise<void>
+}
+
+/** A connection to a Kafka cluster or to an embedded broker. Get one from `connect`. */
+export class Keyfold implements AsyncDisposable {
+  readonly topics: Topics
+  /** The `host:port` on which an embedded broker listens, if it was asked to. */
+  readonly address: string | undefined
+  /** @internal */
+  readonly cluster: Cluster
+  readonly #embedded: Closable | undefined
+  /** Tables, producers and the like that are still open. */
+  readonly #handles = new Set<Closable>()
+  #closed: Promise<void> | undefined
+
+  /** @internal */
+  constructor(cluster: Cluster, embedded?: Closable & { address: string | undefined }) {
+    this.cluster = cluster
+    this.topics = new Topics(cluster)
+    this.address = embedded?.address
+    this.#embedded = embedded
+  }
+
+  /** The topic's current state, kept up to date. Resolves when it is ready. */
+  table<K = string, V = unknown, Sync extends boolean = true>(
+    topic: string,
+    options: TableOptions<K, V, Sync> & { readOnly: true },
+  ): Promise<ReadonlyTable<K, V, Sync>>
+  table<K = string, V = unknown, Sync extends boolean = true>(
+    topic: string,
+    options?: TableOptions<K, V, Sync>,
+  ): Promise<Table<K, V, Sync>>
+  table(
+    topic: string,
+    options: TableOptions<unknown, unknown, boolean> = {},
+  ): Promise<ReadonlyTable<unknown, unknown, boolean>> {
+    return openTable(this.cluster, topic, options, {
+      onOpen: (table) => this.#handles.add(table),
+      onClose: (table) => this.#handles.delete(table),
+    })
+  }
+
+  producer<K = string, V = unknown>(options: ProducerOptions<K, V> = {}): Producer<K, V> {
+    const producer: Producer<K, V> = new Producer(this.cluster, options, () => this.#handles.delete(producer))
+    this.#handles.add(producer)
+    return producer
+  }
+
+  /** Delivers the writes that were started, closes all that was opened from here, and stops an embedded broker. */
+  close(): Promise<void> {
+    this.#closed ??= this.#close()
+    return this.#closed
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close()
+  }
+
+  async #close(): Promise<void> {
+    const outcomes = await Promise.allSettled([...this.#handles].map((handle) => handle.close()))
+    this.cluster.close()
+    await this.#embedded?.close()
+    const failure = outcomes.find((outcome) => outcome.status === 'rejected')
+    if (failure) throw failure.reason
+  }
+}

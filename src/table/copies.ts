@@ -1,0 +1,99 @@
+// The rule for a key that has records in several partitions, or under several spellings. All stores share it.
+import type { RecordGroup } from '../protocol/records.js'
+
+/** The last record of one spelling of a key in one partition. Kafka compacts each of those on its own. */
+export interface Copy {
+  /** As it is in the log. */
+  key: Buffer
+  /** Null is a tombstone. */
+  value: Buffer | null
+  partition: number
+  offset: number
+  timestamp: number
+}
+
+/** A keyed record as a copy. Its bytes are still the group's. */
+export function copyAt(group: RecordGroup, index: number, partition: number): Copy {
+  const key = group.key(index) as Buffer
+  return { key, value: group.value(index), partition, offset: group.offset[index], timestamp: group.timestamp[index] }
+}
+
+/** The same copy in memory of its own. */
+export function detach(copy: Copy): Copy {
+  return { ...copy, key: Buffer.from(copy.key), value: copy.value && Buffer.from(copy.value) }
+}
+
+export function withCopy(copies: readonly Copy[], copy: Copy): Copy[] {
+  return [...copies.filter((held) => held.partition !== copy.partition || !held.key.equals(copy.key)), copy]
+}
+
+/** Offsets of two partitions can't be compared. The order of reading must not matter, so every tie has a rule. */
+function beats(a: Copy, b: Copy): boolean {
+  if (a.timestamp !== b.timestamp) return a.timestamp > b.timestamp
+  if ((a.value === null) !== (b.value === null)) return a.value !== null
+  return a.partition > b.partition
+}
+
+/** The copy that decides the key's state. It may be a tombstone. */
+export function winnerOf(copies: readonly Copy[]): Copy | undefined {
+  let winner: Copy | undefined
+  for (const copy of copies) {
+    const isLastInPartition = !copies.some((other) => other.partition === copy.partition && other.offset > copy.offset)
+    if (isLastInPartition && (!winner || beats(copy, winner))) winner = copy
+  }
+  return winner
+}
+
+/** Tombstones matter only while they hide a value, or while one may still be read from another partition. */
+export function isOnlyTombstones(copies: readonly Copy[]): boolean {
+  return copies.every(({ value }) => value === null)
+}
+
+/** Whether going from one winner to the other is something that a reader could see. */
+export function isChange(before: Copy | undefined, after: Copy | undefined): boolean {
+  if (!before?.value && !after?.value) return false
+  return before?.partition !== after?.partition || before?.offset !== after?.offset
+}
+
+/** Partition, offset, timestamp, key length (-1: the key is its own identity), value length (-1: a tombstone). */
+const COPY_HEADER_BYTES = 2 + 6 + 8 + 4 + 4
+
+/** `identity` is the spelling that the key is stored under. */
+export function encodeCopies(identity: Buffer, copies: readonly Copy[]): Buffer {
+  const keys = copies.map(({ key }) => (key.equals(identity) ? null : key))
+  const size = copies.reduce(
+    (sum, { value }, i) => sum + COPY_HEADER_BYTES + (keys[i]?.length ?? 0) + (value?.length ?? 0),
+    0,
+  )
+  const encoded = Buffer.allocUnsafe(size)
+  let at = 0
+  for (const [i, { value, partition, offset, timestamp }] of copies.entries()) {
+    at = encoded.writeUInt16LE(partition, at)
+    at = encoded.writeUIntLE(offset, at, 6)
+    at = encoded.writeDoubleLE(timestamp, at)
+    for (const bytes of [keys[i], value]) {
+      at = encoded.writeInt32LE(bytes?.length ?? -1, at)
+      at += bytes?.copy(encoded, at) ?? 0
+    }
+  }
+  return encoded
+}
+
+/** The copies are views of `encoded` and `identity`. */
+export function decodeCopies(identity: Buffer, encoded: Buffer): Copy[] {
+  const copies: Copy[] = []
+  let at = 0
+  const nextBytes = (): Buffer | null => {
+    const length = encoded.readInt32LE(at)
+    at += 4 + Math.max(length, 0)
+    return length < 0 ? null : encoded.subarray(at - length, at)
+  }
+  while (at < encoded.length) {
+    const partition = encoded.readUInt16LE(at)
+    const offset = encoded.readUIntLE(at + 2, 6)
+    const timestamp = encoded.readDoubleLE(at + 8)
+    at += 16
+    copies.push({ key: nextBytes() ?? identity, value: nextBytes(), partition, offset, timestamp })
+  }
+  return copies
+}

@@ -1,0 +1,291 @@
+import { setMaxListeners } from 'node:events'
+import { abortable, Pulse, sleep } from '../base/async.js'
+import { isKeyfoldError, KeyfoldError, problemOf } from '../base/errors.js'
+import type { Cluster, TopicMetadata } from '../client/cluster.js'
+import { backoffMs, closedError, isRetriable } from '../client/faults.js'
+import { METADATA_MAX_AGE_MS } from '../client/limits.js'
+import { listOffsets } from '../client/offsets.js'
+import { Intake } from './intake.js'
+import { layoutOf, type Removal, Replica, type ReplicaContext, readRetentionMs } from './replica.js'
+import type { Checkpoint, OpenedStore, Store } from './store.js'
+
+export type RebuildReason = 'topic-recreated' | 'log-truncated' | 'offset-out-of-range' | 'layout-changed'
+
+const REBUILD_REASONS: Record<string, RebuildReason> = {
+  TOPIC_RECREATED: 'topic-recreated',
+  TOPIC_NOT_FOUND: 'topic-recreated',
+  LOG_TRUNCATED: 'log-truncated',
+  OFFSET_OUT_OF_RANGE: 'offset-out-of-range',
+  PARTITIONS_ADDED: 'layout-changed',
+}
+
+export type FollowerOptions = Omit<ReplicaContext, 'store' | 'intake' | 'persist' | 'write'>
+
+/** Told at the very moment, so that no change slips between. */
+export interface FollowerEvents {
+  onReadable(): void
+  onRebuild(reason: RebuildReason): void
+}
+
+/** Keeps a store following its topic until it is closed: through outages, and by a rebuild where nothing else is right. */
+export class Follower {
+  readonly store: Store
+  readonly intake: Intake
+  readonly cluster: Cluster
+  readonly topicName: string
+  /** Fires after every step, and at least every few seconds. */
+  readonly changed = new Pulse()
+  events: FollowerEvents | undefined
+  /** Undefined between the end of one history and the start of the next. */
+  replica: Replica | undefined
+  rebuildReason: RebuildReason | undefined
+  rebuilds = 0
+  repairs = 0
+  /** How long the last restore or rebuild took. */
+  restoreMs: number | undefined
+  /** The change of the store that is under way, if any, and why it removes keys. */
+  writing: Promise<unknown> = Promise.resolve()
+  removal: Removal | undefined
+  readonly #context: ReplicaContext
+  readonly #stopping = new AbortController()
+  readonly #tasks: ((replica: Replica) => void | Promise<void>)[] = []
+  /** A sharded table's partitions, while it knows them. */
+  #share: readonly number[] | undefined
+  #trouble: unknown
+  #done: Promise<void> = Promise.resolve()
+
+  constructor(options: FollowerOptions, topicName: string, store: Store) {
+    this.cluster = options.cluster
+    this.topicName = topicName
+    this.store = store
+    // A schema registry's faults are all taken to pass.
+    this.intake = new Intake(store, options.codecs, (attempt) => this.#persist(attempt, () => true))
+    this.#context = {
+      ...options,
+      store,
+      intake: this.intake,
+      persist: (attempt) => this.#persist(attempt, isRetriable),
+      write: (change, removal) => this.#write(change, removal),
+    }
+    setMaxListeners(0, this.#stopping.signal)
+  }
+
+  start(topic: TopicMetadata, checkpoint: OpenedStore['checkpoint']): void {
+    this.#done = this.#run(topic, checkpoint)
+    void this.#keepSurveying()
+  }
+
+  /** Aborts when the table is closed or has failed. */
+  get stopped(): AbortSignal {
+    return this.#stopping.signal
+  }
+
+  /** The passing fault that holds it up, if any. */
+  get trouble(): unknown {
+    return this.#trouble ?? this.replica?.reader.trouble
+  }
+
+  get isReady(): boolean {
+    return !this.stopped.aborted && this.replica?.isReady === true
+  }
+
+  /** True from the first ready on, except during a rebuild. */
+  get isReadable(): boolean {
+    return !this.stopped.aborted && this.replica?.hasBeenReady === true
+  }
+
+  /** Throws if the table fails or is closed first. */
+  async until(condition: () => boolean, signal?: AbortSignal): Promise<void> {
+    for (this.stopped.throwIfAborted(); !condition(); this.stopped.throwIfAborted()) await this.changed.wait(signal)
+  }
+
+  /** Resolves once the store has everything that was written before the call. */
+  async sync(signal?: AbortSignal): Promise<void> {
+    const { cluster, topicName } = this
+    while (true) {
+      await this.until(() => this.replica?.hasShare === true, signal)
+      const { replica } = this
+      const topic = await cluster.topic(topicName, signal)
+      const partitions = topic.partitions.map(({ index }) => index)
+      const [starts, ends] = await Promise.all([
+        listOffsets(cluster, topicName, partitions, 'start', signal),
+        listOffsets(cluster, topicName, partitions, 'end', signal),
+      ])
+      let isObserved = false
+      this.#post(async (current) => {
+        if (current !== replica) return
+        await current.observe(topic)
+        for (const state of current.partitions.values())
+          state.logStart = Math.max(state.logStart, starts.get(state.partition) ?? 0)
+        await current.settle()
+        isObserved = true
+      })
+      const hasAll = (): boolean =>
+        [...(replica?.partitions.values() ?? [])].every(
+          ({ partition, visible }) => visible >= (ends.get(partition) ?? 0),
+        )
+      await this.until(() => this.replica !== replica || (isObserved && this.isReady && hasAll()), signal)
+      if (this.replica === replica) return
+    }
+  }
+
+  /** For a sharded table: the partitions to hold, or undefined while they are unknown. */
+  setShare(share: readonly number[] | undefined): void {
+    this.#share = share
+    if (this.replica) this.replica.hasShare = this.replica.isReady = false
+    this.#post((replica) => this.#takeShare(replica))
+  }
+
+  /** Saves the checkpoint and closes the store. Whoever still waits is given `reason`. */
+  close(reason: unknown = closedError('table')): Promise<void> {
+    this.#stopping.abort(reason)
+    this.changed.fire()
+    return this.#done
+  }
+
+  async #run(firstTopic: TopicMetadata, checkpoint: Checkpoint | undefined): Promise<void> {
+    try {
+      let topic = firstTopic
+      let saved = checkpoint
+      let reason = saved && mismatchOf(saved, topic, layoutOf(this.#context, topic))
+      while (true) {
+        if (reason) {
+          topic = await this.#startOver(reason)
+          saved = undefined
+        }
+        reason = await this.#follow(topic, saved)
+      }
+    } catch (error) {
+      if (!this.stopped.aborted)
+        this.cluster.logger.error({ topic: this.topicName, problem: problemOf(error) }, 'table failed')
+      void this.close(error)
+    }
+    const { replica } = this
+    replica?.close()
+    await this.store.close(replica?.isConsistent ? replica.checkpoint : undefined).catch((error) => {
+      this.cluster.logger.error({ topic: this.topicName, problem: problemOf(error) }, 'could not save the table')
+    })
+  }
+
+  /** Returns when this history of the topic has ended. */
+  async #follow(topic: TopicMetadata, saved: Checkpoint | undefined): Promise<RebuildReason> {
+    const startedAt = performance.now()
+    const replica = new Replica(this.#context, topic, saved)
+    this.replica = replica
+    if (this.restoreMs !== undefined) replica.reader.patienceMs = Number.POSITIVE_INFINITY
+    try {
+      if (saved) await this.intake.prepareStored()
+      await (this.#context.shardBy ? this.#takeShare(replica) : replica.observe(topic))
+      while (true) {
+        const { hasBeenReady } = replica
+        for (const task of this.#tasks.splice(0)) await task(replica)
+        await replica.settle()
+        if (replica.hasBeenReady && !hasBeenReady) await this.#announceReady(replica, startedAt)
+        this.changed.fire()
+        await replica.read(this.stopped)
+      }
+    } catch (error) {
+      const reason = isKeyfoldError(error) && REBUILD_REASONS[error.code]
+      if (!reason || this.stopped.aborted) throw error
+      replica.close()
+      this.replica = undefined
+      return reason
+    }
+  }
+
+  async #announceReady(replica: Replica, startedAt: number): Promise<void> {
+    this.restoreMs = performance.now() - startedAt
+    replica.reader.patienceMs = Number.POSITIVE_INFINITY
+    this.cluster.logger.info({ topic: this.topicName, keys: this.store.size, restoreMs: this.restoreMs }, 'table ready')
+    this.store.keepsTombstones = false
+    this.events?.onReadable()
+    this.changed.fire()
+    await this.store.forgetTombstones()
+  }
+
+  /** Empties the store, once the topic is there to fill it from. */
+  async #startOver(reason: RebuildReason): Promise<TopicMetadata> {
+    if (this.#context.keepExpired && this.store.size > 0) {
+      throw new KeyfoldError('REBUILD_NEEDED', {
+        message: `The table of "${this.topicName}" needs a rebuild (${reason}), which would lose the keys that only its store still has.`,
+        remedy: 'Copy the store, then open the table once without keepExpired.',
+        details: { reason },
+      })
+    }
+    this.cluster.logger.warn({ topic: this.topicName, reason }, 'rebuilding table')
+    this.rebuilds++
+    this.rebuildReason = reason
+    this.events?.onRebuild(reason)
+    this.changed.fire()
+    const isPassing = (error: unknown): boolean => isRetriable(error) || isKeyfoldError(error, 'TOPIC_NOT_FOUND')
+    await this.store.clear()
+    return this.#persist(() => this.cluster.refreshTopic(this.topicName), isPassing)
+  }
+
+  async #takeShare(replica: Replica): Promise<void> {
+    const share = this.#share
+    if (!share) return
+    await replica.observe(await this.#context.persist(() => this.cluster.refreshTopic(this.topicName)))
+    await replica.hold(share)
+    // A newer share has its own turn.
+    replica.hasShare = share === this.#share
+  }
+
+  /** Notices new partitions, a recreated topic and a changed tombstone retention. */
+  async #keepSurveying(): Promise<void> {
+    while (!this.stopped.aborted) {
+      try {
+        await sleep(METADATA_MAX_AGE_MS, this.stopped)
+        this.changed.fire()
+        const { replica } = this
+        const topic = await this.cluster.refreshTopic(this.topicName)
+        const retentionMs = await readRetentionMs(this.cluster, this.topicName)
+        if (this.#tasks.length > 0) continue
+        this.#post((current) => {
+          if (current !== replica) return
+          current.observeRetention(retentionMs)
+          return current.observe(topic)
+        })
+      } catch {
+        // The reader meets the same fault, and deals with it.
+      }
+    }
+  }
+
+  /** Runs `task` between two fetches. */
+  #post(task: (replica: Replica) => void | Promise<void>): void {
+    this.#tasks.push(task)
+    this.replica?.reader.wake()
+  }
+
+  async #write(change: () => Promise<void>, removal?: Removal): Promise<void> {
+    this.removal = removal
+    const writing = change()
+    this.writing = writing.catch(() => {})
+    await writing
+    this.removal = undefined
+    if (removal === 'repair') this.repairs++
+  }
+
+  /** A table that has been ready outlasts any outage. Before that, whoever waits for it should hear of one. */
+  async #persist<T>(attempt: () => Promise<T>, isPassing: (error: unknown) => boolean): Promise<T> {
+    const deadline = performance.now() + this.cluster.retryForMs
+    for (let failures = 0; ; failures++) {
+      try {
+        const result = await abortable(attempt(), this.stopped)
+        this.#trouble = undefined
+        return result
+      } catch (error) {
+        const isOverdue = this.restoreMs === undefined && performance.now() > deadline
+        if (this.stopped.aborted || !isPassing(error) || isOverdue) throw error
+        this.#trouble = error
+        await sleep(backoffMs(failures), this.stopped)
+      }
+    }
+  }
+}
+
+function mismatchOf(saved: Checkpoint, topic: TopicMetadata, layout: string): RebuildReason | undefined {
+  if (saved.topicId !== topic.id) return 'topic-recreated'
+  return saved.layout === layout ? undefined : 'layout-changed'
+}

@@ -1,0 +1,101 @@
+import type { Fetched } from '../client/read/fetched.js'
+import type { Codec } from '../codecs/codec.js'
+import type { RecordGroup } from '../protocol/records.js'
+import { type Copy, copyAt } from './copies.js'
+import type { Store } from './store.js'
+
+export interface Codecs {
+  key: Codec<unknown>
+  value: Codec<unknown>
+}
+
+/** Folds fetched records into a store, and has the codecs load what it takes to read them later. */
+export class Intake {
+  records = 0
+  tombstones = 0
+  readonly #store: Store
+  readonly #codecs: Codecs
+  readonly #persist: (attempt: () => Promise<void>) => Promise<void>
+
+  /** `persist` retries a load through outages. */
+  constructor(store: Store, codecs: Codecs, persist: (attempt: () => Promise<void>) => Promise<void>) {
+    this.#store = store
+    this.#codecs = codecs
+    this.#persist = persist
+  }
+
+  /** `checkKey` may refuse a record by throwing. */
+  take(fetched: Fetched, checkKey?: (key: Buffer, offset: number) => void): Promise<void> {
+    const fold = (group: RecordGroup): void => this.#fold(fetched.partition, group, checkKey)
+    return fetched.forEachGroup((group) => {
+      const loading = this.#needsSchemas ? this.#prepareGroup(group) : undefined
+      if (!loading) return fold(group)
+      return loading.catch(() => this.#persist(async () => this.#prepareGroup(group))).then(() => fold(group))
+    })
+  }
+
+  /** For a store that was filled by an earlier process. */
+  async prepareStored(): Promise<void> {
+    if (!this.#needsSchemas) return
+    for await (const chunk of this.#store.scan()) await this.#persist(async () => this.#prepareCopies(chunk))
+  }
+
+  get #needsSchemas(): boolean {
+    return Boolean(this.#codecs.key.prepareDecode || this.#codecs.value.prepareDecode)
+  }
+
+  #fold(partition: number, group: RecordGroup, checkKey?: (key: Buffer, offset: number) => void): void {
+    const codec = this.#codecs.key
+    let isRespelled = false
+    this.records += group.count
+    for (let i = 0; i < group.count; i++) if (group.valueLength[i] < 0) this.tombstones++
+    for (let i = 0; (checkKey || codec.canonical) && i < group.count; i++) {
+      const key = group.key(i)
+      if (!key) continue
+      checkKey?.(key, group.offset[i])
+      if (codec.canonical && codec.canonical(key) !== key) isRespelled = true
+      if (isRespelled && !checkKey) break
+    }
+    if (!isRespelled) {
+      this.#store.apply(partition, group)
+      return
+    }
+    for (let i = 0; i < group.count; i++) {
+      if (group.keyLength[i] < 0) continue
+      const copy = copyAt(group, i, partition)
+      this.#store.put(codec.canonical?.(copy.key) ?? copy.key, copy)
+    }
+  }
+
+  #prepareGroup({
+    count,
+    buffer,
+    keyStart,
+    keyLength,
+    valueStart,
+    valueLength,
+  }: RecordGroup): Promise<void> | undefined {
+    const { key, value } = this.#codecs
+    let loading: Promise<void> | undefined
+    for (let i = 0; i < count; i++) {
+      if (keyLength[i] < 0) continue
+      loading = both(loading, key.prepareDecode?.(buffer, keyStart[i], keyStart[i] + keyLength[i]))
+      if (valueLength[i] >= 0)
+        loading = both(loading, value.prepareDecode?.(buffer, valueStart[i], valueStart[i] + valueLength[i]))
+    }
+    return loading
+  }
+
+  #prepareCopies(copies: Copy[]): Promise<void> | undefined {
+    let loading: Promise<void> | undefined
+    for (const { key, value } of copies) {
+      loading = both(loading, this.#codecs.key.prepareDecode?.(key, 0, key.length))
+      if (value) loading = both(loading, this.#codecs.value.prepareDecode?.(value, 0, value.length))
+    }
+    return loading
+  }
+}
+
+function both(a: Promise<void> | undefined, b: Promise<void> | undefined): Promise<void> | undefined {
+  return a && b ? Promise.all([a, b]).then(() => {}) : (a ?? b)
+}

@@ -1,0 +1,18 @@
+/** A key's entry has 16 bits for its partition. Kafka's own guidance ends far below this. */
+export const MAX_PARTITIONS = 65_536
+
+/** How long a write may wait to become visible, as behind somebody's open transaction. */
+export const VISIBLE_WITHIN_MS = 30_000
+
+/** Changes that one watcher may have waiting, with `CHANGE_OVERHEAD_BYTES` counted for each. */
+export const MAX_WATCH_QUEUE_BYTES = 64 * 1024 * 1024
+export const CHANGE_OVERHEAD_BYTES = 200
+
+/** How many keys are examined to tell which partitioner wrote a topic. */
+export const PLACEMENT_SAMPLE_KEYS = 20_000
+
+/** A broker answers a fetch within half a second, so this much silence means that it is out of reach. */
+export const STALE_AFTER_MS = 3_000
+
+/** How often an idle table saves its checkpoint, whose age decides whether a restart needs a ghost repair. */
+export const IDLE_CHECKPOINT_MS = 5_000

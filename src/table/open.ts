@@ -1,0 +1,144 @@
+import { KeyfoldError } from '../base/errors.js'
+import type { Cluster } from '../client/cluster.js'
+import { type CreateTopicOptions, Topics } from '../client/topics.js'
+import { bindCodec, type Codec } from '../codecs/codec.js'
+import { json } from '../codecs/json.js'
+import { string } from '../codecs/primitives.js'
+import { type Partitioner, type PartitionerName, resolvePartitioner } from '../keys/partitioners.js'
+import type { Compression } from '../protocol/compression.js'
+import { Decoder } from './decoder.js'
+import { Follower } from './follower.js'
+import type { Codecs } from './intake.js'
+import { VISIBLE_WITHIN_MS } from './limits.js'
+import { ReadonlyTable } from './readonly-table.js'
+import { type GroupOptions, Shard } from './shard.js'
+import type { TableStatus } from './status.js'
+import type { OpenedStore, StoreOption } from './store.js'
+import { memory } from './stores/memory.js'
+import { Table } from './table.js'
+import { TableWriter } from './writer.js'
+
+export interface TableOptions<K = string, V = unknown, Sync extends boolean = true> {
+  /** Defaults to `string()`. */
+  key?: Codec<K>
+  /** Defaults to `json()`. */
+  value?: Codec<V>
+  /** Defaults to `memory()`. */
+  store?: StoreOption<Sync>
+  /** Creates the topic, compacted, if it is missing. */
+  create?: boolean | Omit<CreateTopicOptions, 'ifMissing'>
+  readOnly?: boolean
+  /** False returns the table while it is still restoring. Watch `status`, or await `ready`. */
+  wait?: boolean
+  /** Shares the partitions with the other instances of this group. */
+  group?: string | GroupOptions
+  /** Defaults to Java's, and writes are refused if the topic's keys don't fit that. */
+  partitioner?: PartitionerName | Partitioner
+  compression?: Compression
+  /** For a store that is the only full copy: keys that retention removes stay, and a needed rebuild is an error. */
+  keepExpired?: boolean
+  /** How long a durable write waits to become visible. Default 30,000. */
+  visibleWithinMs?: number
+  /** Cancels the opening. */
+  signal?: AbortSignal
+  /** Called as the restore advances, and during any later repair or rebuild. */
+  onProgress?: (status: TableStatus) => void
+  /** @internal */
+  fetchBytes?: number
+  /** @internal */
+  stopOnFailure?: boolean
+}
+
+/** `onOpen` gets the table as soon as it exists, so that it can be closed while it restores. */
+export async function openTable<K, V, Sync extends boolean>(
+  cluster: Cluster,
+  name: string,
+  options: TableOptions<K, V, Sync>,
+  handles: { onOpen(table: ReadonlyTable<K, V, Sync>): void; onClose(table: ReadonlyTable<K, V, Sync>): void },
+): Promise<ReadonlyTable<K, V, Sync>> {
+  const { signal, readOnly, create, group } = options
+  const key = bindCodec(options.key ?? (string() as Codec<K>), { topic: name, role: 'key' })
+  const value = bindCodec(options.value ?? json<V>(), { topic: name, role: 'value' })
+  const partitioner = resolvePartitioner(options.partitioner)
+  if (create) await new Topics(cluster).create(name, { ...compactedByDefault(create), ifMissing: true })
+  const topic = await cluster.topic(name, signal)
+  await Promise.all([key.prepareEncode?.(), readOnly || value.prepareEncode?.()])
+  const Member = group === undefined ? undefined : (await import('../client/groups/member.js')).GroupMember
+
+  const storeOption: StoreOption = options.store ?? memory()
+  const { store, checkpoint } = await openStore(storeOption, cluster, name, signal)
+  const codecs = { key, value } as Codecs
+  const { keepExpired = false, fetchBytes } = options
+  const follower = new Follower(
+    { cluster, codecs, shardBy: Member && partitioner, keepExpired, fetchBytes },
+    name,
+    store,
+  )
+  follower.start(topic, checkpoint)
+  let table: ReadonlyTable<K, V, Sync> | undefined
+  try {
+    const shard =
+      Member && new Shard(Member, follower, partitioner, typeof group === 'object' ? group : { id: group as string })
+    const parts = {
+      follower,
+      shard,
+      decoder: new Decoder(name, key, value),
+      isSync: storeOption.isSync,
+      onClose: () => table && handles.onClose(table),
+    }
+    const { compression, stopOnFailure, visibleWithinMs = VISIBLE_WITHIN_MS } = options
+    table = readOnly
+      ? new ReadonlyTable(parts)
+      : new Table({
+          ...parts,
+          writer: new TableWriter(cluster, topic, partitioner, { compression, stopOnFailure }),
+          isPartitionerNamed: options.partitioner !== undefined,
+          visibleWithinMs,
+        })
+    handles.onOpen(table)
+    if (options.onProgress) void reportProgress(table, options.onProgress)
+    if (options.wait !== false) await follower.until(() => follower.isReady, signal)
+    return table
+  } catch (error) {
+    await (table ?? follower).close()
+    throw error
+  }
+}
+
+function compactedByDefault(create: true | CreateTopicOptions): CreateTopicOptions {
+  const options = create === true ? {} : create
+  return options.config?.['cleanup.policy'] === undefined
+    ? { ...options, policy: options.policy ?? 'compact' }
+    : options
+}
+
+async function openStore(
+  option: StoreOption,
+  cluster: Cluster,
+  topic: string,
+  signal = cluster.closed,
+): Promise<OpenedStore> {
+  const opened = await option.open({ topic, logger: cluster.logger, signal })
+  const savedTopic = opened.checkpoint?.topic ?? topic
+  if (savedTopic === topic) return opened
+  await opened.store.close()
+  throw new KeyfoldError('STORE_OF_OTHER_TOPIC', {
+    message: `The store holds the topic "${savedTopic}", not "${topic}".`,
+    remedy: 'Give each table a folder, file or prefix of its own.',
+  })
+}
+
+async function reportProgress<K, V, Sync extends boolean>(
+  table: ReadonlyTable<K, V, Sync>,
+  report: (status: TableStatus) => void,
+): Promise<void> {
+  const { follower } = table
+  for (let wasReady = false; !follower.stopped.aborted; await follower.changed.wait()) {
+    try {
+      if (!wasReady || !follower.isReady) report(table.status)
+    } catch (error) {
+      await follower.close(error)
+    }
+    wasReady = follower.isReady
+  }
+}

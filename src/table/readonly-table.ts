@@ -1,0 +1,218 @@
+import { KeyfoldError } from '../base/errors.js'
+import type { Copy } from './copies.js'
+import type { Decoder } from './decoder.js'
+import type { Follower } from './follower.js'
+import type { Shard } from './shard.js'
+import { statusOf, type TableStatus } from './status.js'
+import type { Answer } from './store.js'
+import { type Change, Watchers, type WatchOptions } from './watch.js'
+
+export interface Entry<K, V> {
+  key: K
+  value: V
+  partition: number
+  offset: number
+  timestamp: number
+}
+
+/** Iterable with `for` on a synchronous store, and with `for await` on any. */
+export type Listing<T, Sync extends boolean> = Sync extends true ? IterableIterator<T> : AsyncIterableIterator<T>
+
+export interface TableParts<K, V> {
+  follower: Follower
+  decoder: Decoder<K, V>
+  shard: Shard | undefined
+  isSync: boolean
+  onClose(): void
+}
+
+/** The current state of a topic, kept up to date. When it is ready, it equals a fresh replay. */
+export class ReadonlyTable<K = string, V = unknown, Sync extends boolean = true> implements AsyncDisposable {
+  readonly topic: string
+  readonly #parts: TableParts<K, V>
+  readonly #watchers: Watchers<K, V>
+
+  /** @internal */
+  constructor(parts: TableParts<K, V>) {
+    this.topic = parts.follower.topicName
+    this.#parts = parts
+    this.#watchers = new Watchers(parts.follower, parts.decoder)
+  }
+
+  /** Resolves when the table is ready, which it may be now. Rejects if it fails or is closed first. */
+  get ready(): Promise<void> {
+    const { follower } = this.#parts
+    return follower.until(() => follower.isReady)
+  }
+
+  get status(): TableStatus {
+    const { follower, shard, decoder } = this.#parts
+    return statusOf(follower, shard !== undefined, decoder.failures)
+  }
+
+  /** Live keys. On a sharded table, this instance's. */
+  get size(): number {
+    this.#checkWhole()
+    return this.#parts.follower.store.size
+  }
+
+  /** The value is decoded anew on each call. */
+  get(key: K): Answer<V | undefined, Sync> {
+    return this.#read(key, this.#valueOf)
+  }
+
+  has(key: K): Answer<boolean, Sync> {
+    return this.#read(key, (copy) => copy !== undefined)
+  }
+
+  /** The value, with the place and time of its record. */
+  entry(key: K): Answer<Entry<K, V> | undefined, Sync> {
+    return this.#read(key, (copy) => {
+      return (
+        copy && {
+          key,
+          value: this.#parts.decoder.value(copy),
+          partition: copy.partition,
+          offset: copy.offset,
+          timestamp: copy.timestamp,
+        }
+      )
+    })
+  }
+
+  /** In no particular order. The table may change meanwhile: a key that stays throughout comes exactly once. */
+  entries(): Listing<[K, V], Sync> {
+    const { decoder } = this.#parts
+    return this.#list((copy): [K, V] => [decoder.key(copy), decoder.value(copy)])
+  }
+
+  keys(): Listing<K, Sync> {
+    return this.#list((copy) => this.#parts.decoder.key(copy))
+  }
+
+  values(): Listing<V, Sync> {
+    return this.#list((copy) => this.#parts.decoder.value(copy))
+  }
+
+  [Symbol.iterator](): Sync extends true ? IterableIterator<[K, V]> : never {
+    if (this.#parts.isSync) return this.entries() as never
+    throw new KeyfoldError('ASYNC_STORE', {
+      message: `The store of "${this.topic}" answers asynchronously.`,
+      remedy: 'Iterate with "for await".',
+    })
+  }
+
+  async *[Symbol.asyncIterator](): AsyncIterableIterator<[K, V]> {
+    yield* this.entries() as Iterable<[K, V]> | AsyncIterable<[K, V]>
+  }
+
+  /** Changes from now on, in order. It ends when the table is closed. */
+  watch(options: WatchOptions<K> = {}): AsyncIterableIterator<Change<K, V>> {
+    return this.#watchers.add(options)
+  }
+
+  /** Resolves once the table has everything that was written before the call. An open transaction delays that. */
+  sync({ signal }: { signal?: AbortSignal } = {}): Promise<void> {
+    return this.#parts.follower.sync(signal)
+  }
+
+  /** On a sharded table, the name of the instance that holds the key. Undefined while its partition changes hands. */
+  ownerOf(key: K): string | undefined {
+    const { shard, decoder } = this.#parts
+    return shard?.ownerOf(shard.partitionOf(decoder.keyCodec.encode(key)))
+  }
+
+  async close(): Promise<void> {
+    const { follower, shard, onClose } = this.#parts
+    await Promise.all([shard?.close(), follower.close()])
+    onClose()
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close()
+  }
+
+  /** @internal The live keys' records as bytes, in chunks. */
+  async *copies(): AsyncGenerator<Copy[]> {
+    const check = this.#listingCheck()
+    for await (const chunk of this.#parts.follower.store.scan()) {
+      check()
+      yield chunk
+    }
+    check()
+  }
+
+  /** @internal */
+  get follower(): Follower {
+    return this.#parts.follower
+  }
+
+  readonly #valueOf = (copy: Copy | undefined): V | undefined => copy && this.#parts.decoder.value(copy)
+
+  #read<T>(key: K, use: (copy: Copy | undefined) => T): Answer<T, Sync> {
+    if (this.#parts.isSync) return use(this.#find(key) as Copy | undefined) as Answer<T, Sync>
+    const read = async (): Promise<T> => {
+      const check = this.#rebuildCheck()
+      const copy = await this.#find(key)
+      check()
+      return use(copy)
+    }
+    return read() as Answer<T, Sync>
+  }
+
+  #find(key: K): Answer<Copy | undefined, boolean> {
+    const { follower, decoder, shard } = this.#parts
+    const bytes = decoder.keyCodec.encode(key)
+    if (!follower.isReadable) throw this.#notReady()
+    if (shard) {
+      const partition = shard.partitionOf(bytes)
+      if (!shard.owns(partition)) throw shard.notOwner(partition)
+      if (!shard.isRestored(partition)) throw this.#notReady()
+    }
+    return follower.store.get(decoder.identity(bytes))
+  }
+
+  #list<T>(convert: (copy: Copy) => T): Listing<T, Sync> {
+    const check = this.#listingCheck()
+    const chunks = this.#parts.follower.store.scan()
+    function* now(): Generator<T> {
+      for (const chunk of chunks as Iterable<Copy[]>) {
+        check()
+        for (const copy of chunk) yield convert(copy)
+      }
+      check()
+    }
+    async function* later(copies: AsyncIterable<Copy[]>): AsyncGenerator<T> {
+      for await (const chunk of copies) for (const copy of chunk) yield convert(copy)
+    }
+    return (this.#parts.isSync ? now() : later(this.copies())) as unknown as Listing<T, Sync>
+  }
+
+  #listingCheck(): () => void {
+    this.#checkWhole()
+    return this.#rebuildCheck()
+  }
+
+  /** The returned function throws if a rebuild has begun since, which would leave a read with part of the state. */
+  #rebuildCheck(): () => void {
+    const { follower } = this.#parts
+    const { replica } = follower
+    return () => {
+      if (follower.replica !== replica || follower.stopped.aborted) throw this.#notReady()
+    }
+  }
+
+  #checkWhole(): void {
+    const { follower, shard } = this.#parts
+    if (!follower.isReadable || shard?.isWhole === false) throw this.#notReady()
+  }
+
+  #notReady(): unknown {
+    const { stopped } = this.#parts.follower
+    if (stopped.aborted) return stopped.reason
+    return new KeyfoldError('NOT_READY', {
+      message: `The table of "${this.topic}" can't answer: it is ${this.status.state}.`,
+      remedy: 'Await table.ready first.',
+    })
+  }
+}

@@ -1,0 +1,106 @@
+import { isKeyfoldError, problemOf } from '../base/errors.js'
+import type { Progress } from '../client/read/read-topic.js'
+import type { Follower, RebuildReason } from './follower.js'
+import { STALE_AFTER_MS } from './limits.js'
+import type { PartitionState } from './partition-state.js'
+
+/** Reads answer in `ready`, and in `catching-up` and `repairing` once the table has been ready. */
+export type TableState = 'restoring' | 'ready' | 'catching-up' | 'repairing' | 'rebuilding' | 'failed' | 'closed'
+
+/** `connection` is to a broker, or to a codec's schema registry. */
+export type Wait = 'records' | 'transaction' | 'repair' | 'connection' | 'topic' | 'group'
+
+export interface PartitionStatus {
+  partition: number
+  /** The next offset to read. */
+  position: number
+  /** The position from which the partition counts as ready. */
+  target: number
+  /** Offsets between the position and the log's end as last seen. */
+  lag: number
+  waitingFor: Wait | undefined
+  /** The first offset of an open transaction that the reader has run into. */
+  blockedAt: number | undefined
+}
+
+export interface TableStatus {
+  state: TableState
+  waitingFor: Wait | undefined
+  /** The fault that holds the table up, or that stopped it. */
+  problem: string | undefined
+  /** How long the table has not heard from some partition's leader. 0 while it is following. */
+  staleMs: number
+  /** Offsets read, of those that it takes to be ready. */
+  progress: Progress
+  lag: number
+  keys: number
+  bytes: number
+  /** Records and, among them, tombstones read since the table was opened. */
+  records: number
+  tombstones: number
+  decodeFailures: number
+  repairs: number
+  rebuilds: number
+  /** Of the last rebuild. */
+  rebuildReason: RebuildReason | undefined
+  /** How long the last restore or rebuild took. */
+  restoreMs: number | undefined
+  partitions: PartitionStatus[]
+}
+
+function partitionStatus(state: PartitionState): PartitionStatus {
+  const { partition, position, target, blockedAt } = state
+  const whileReading = blockedAt === undefined ? 'records' : 'transaction'
+  const afterReading = state.guard.isSuspect ? 'repair' : undefined
+  const lag = Math.max(0, state.highWatermark - position)
+  return { partition, position, target, lag, blockedAt, waitingFor: state.hasArrived ? afterReading : whileReading }
+}
+
+function stateOf(follower: Follower, states: PartitionState[]): TableState {
+  if (follower.stopped.aborted) return isKeyfoldError(follower.stopped.reason, 'CLOSED') ? 'closed' : 'failed'
+  if (follower.isReady) return 'ready'
+  if (states.some(({ guard }) => guard.isSuspect)) return 'repairing'
+  if (follower.isReadable) return 'catching-up'
+  return follower.rebuilds > 0 ? 'rebuilding' : 'restoring'
+}
+
+function waitOf({ trouble, replica }: Follower, partitions: PartitionStatus[], isSharded: boolean): Wait | undefined {
+  if (trouble !== undefined) return isKeyfoldError(trouble, 'TOPIC_NOT_FOUND') ? 'topic' : 'connection'
+  if (!replica?.hasShare) return isSharded ? 'group' : 'records'
+  return (['records', 'transaction', 'repair'] as const).find((wait) =>
+    partitions.some(({ waitingFor }) => waitingFor === wait),
+  )
+}
+
+export function statusOf(follower: Follower, isSharded: boolean, decodeFailures: number): TableStatus {
+  const { store, intake, repairs, rebuilds, rebuildReason, restoreMs, stopped } = follower
+  const states = [...(follower.replica?.partitions.values() ?? [])].sort((a, b) => a.partition - b.partition)
+  const partitions = states.map(partitionStatus)
+  const state = stateOf(follower, states)
+  const fault = state === 'failed' ? stopped.reason : follower.trouble
+  const now = performance.now()
+  const silentMs = states.reduce((most, { heardAt = now }) => Math.max(most, now - heardAt), 0)
+  const sum = (of: (state: PartitionState) => number): number =>
+    states.reduce((total, state) => total + Math.max(0, of(state)), 0)
+  return {
+    state,
+    waitingFor: stopped.aborted ? undefined : waitOf(follower, partitions, isSharded),
+    problem: fault === undefined ? undefined : problemOf(fault),
+    staleMs: fault !== undefined || silentMs > STALE_AFTER_MS ? Math.ceil(silentMs) : 0,
+    progress: {
+      done: sum(({ position, target, origin }) => Math.min(position, target) - origin),
+      total: sum(({ target, origin }) => target - origin),
+    },
+    lag: sum(({ highWatermark, position }) => highWatermark - position),
+    keys: stopped.aborted ? 0 : store.size,
+    bytes: stopped.aborted ? 0 : store.bytes,
+    records: intake.records,
+    tombstones: intake.tombstones,
+    decodeFailures,
+    repairs,
+    rebuilds,
+    rebuildReason,
+    restoreMs,
+    partitions,
+  }
+}

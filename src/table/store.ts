@@ -1,0 +1,87 @@
+import type { Logger } from '../base/logger.js'
+import type { RecordGroup } from '../protocol/records.js'
+import type { Copy } from './copies.js'
+import type { GuardState } from './ghost-guard.js'
+
+export interface PartitionCheckpoint {
+  partition: number
+  position: number
+  /** The leader epoch of the last batch read. */
+  batchEpoch: number
+  /** Keys from below this offset have been dropped. */
+  expiredBelow: number
+  guard: GuardState
+}
+
+/** What a store saves with its data, in one atomic step. It is plain JSON. */
+export interface Checkpoint {
+  topic: string
+  topicId: string
+  /** How keys were told apart and shared out. Data of another layout is rebuilt. */
+  layout: string
+  /** Whether the data equalled a fresh replay at this point. */
+  isReady: boolean
+  /** The store may hold keys of partitions that are not listed here. */
+  hasStrays: boolean
+  partitions: PartitionCheckpoint[]
+}
+
+/** Told each time a key's winner changes visibly (see `isChange`), in order. The copies last only for the call. */
+export type ChangeListener = (before: Copy | undefined, after: Copy | undefined) => void
+
+/** An answer that is immediate on a synchronous store. */
+export type Answer<T, Sync extends boolean> = Sync extends true ? T : Promise<T>
+
+/**
+ * Holds the copies of each key under its identity: the key's bytes, or their canonical spelling. It knows bytes only.
+ * One caller changes it, one call at a time. Reads may come at any moment.
+ */
+export interface Store<Sync extends boolean = boolean> {
+  /** Live keys. */
+  readonly size: number
+  /** What the data takes up. */
+  readonly bytes: number
+  /** While true, a key that has only tombstones keeps them. */
+  keepsTombstones: boolean
+  listener: ChangeListener | undefined
+  /** So much is uncommitted that the caller should commit now, even in the middle of a restore. */
+  readonly needsCommit: boolean
+
+  /** Folds in records whose keys are their own identities, skipping null keys. It copies what it keeps. */
+  apply(partition: number, group: RecordGroup): void
+  /** Folds in one record. It copies what it keeps. */
+  put(identity: Buffer, copy: Copy): void
+  /** Saves what was folded in, with the checkpoint. By the time it resolves, reads and the listener have seen it. */
+  commit(checkpoint: () => Checkpoint): Promise<void>
+
+  // These three are called with nothing uncommitted. After a crash in one, calling it again must finish the job.
+  /** Removes the copies that match, and tells the listener. */
+  dropWhere(matches: (partition: number, offset: number) => boolean): Promise<void>
+  /** Removes the keys that have only tombstones. */
+  forgetTombstones(): Promise<void>
+  /** Removes everything, the checkpoint first, without telling the listener. Also drops what is uncommitted. */
+  clear(): Promise<void>
+
+  /** The winner, if it is a value. On a synchronous store its bytes last until the next call. */
+  get(identity: Buffer): Answer<Copy | undefined, Sync>
+  /** All copies, on the same terms. Only their keys, places and whether they are tombstones are read. */
+  copiesOf(identity: Buffer): Answer<Copy[], Sync>
+  /** The live keys' winners, in chunks that own their bytes. A key that stays throughout comes exactly once. */
+  scan(): Sync extends true ? Iterable<Copy[]> : AsyncIterable<Copy[]>
+
+  /** Commits first if it is given a checkpoint. Without one, what is uncommitted must be dropped. */
+  close(checkpoint?: Checkpoint): Promise<void>
+}
+
+export interface OpenedStore<Sync extends boolean = boolean> {
+  store: Store<Sync>
+  /** Without one, the store must be empty. */
+  checkpoint: Checkpoint | undefined
+}
+
+/** Where a table keeps its state: `memory()`, `lmdb()` or `redis()`. `Sync` says whether reads are synchronous. */
+export interface StoreOption<Sync extends boolean = boolean> {
+  readonly isSync: Sync
+  /** @internal */
+  open(context: { topic: string; logger: Logger; signal: AbortSignal }): Promise<OpenedStore<Sync>>
+}

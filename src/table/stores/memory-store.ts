@@ -1,0 +1,214 @@
+import { Pacer } from '../../base/async.js'
+import { copyBytes } from '../../keys/bytes.js'
+import { KeyIndex } from '../../keys/key-index.js'
+import type { RecordGroup } from '../../protocol/records.js'
+import {
+  type Copy,
+  copyAt,
+  decodeCopies,
+  detach,
+  encodeCopies,
+  isChange,
+  isOnlyTombstones,
+  winnerOf,
+  withCopy,
+} from '../copies.js'
+import type { ChangeListener, Store } from '../store.js'
+
+/** The key's winner is a tombstone. */
+const DEAD = 1
+/** The entry's value is a list of copies. Otherwise the entry is the key's only copy, spelled as its identity. */
+const LISTED = 2
+
+/** The whole state in a `KeyIndex`. Changes show at once. */
+export class MemoryStore implements Store<true> {
+  keepsTombstones = true
+  listener: ChangeListener | undefined
+  readonly needsCommit: boolean = false
+  protected index = new KeyIndex()
+  #deadKeys = 0
+  /** Small buffers are slices of one pool, so a view of the last key's memory usually serves the next key too. */
+  #keyMemory: ArrayBufferLike = new ArrayBuffer(0)
+  #keyView = new DataView(this.#keyMemory)
+
+  get size(): number {
+    return this.index.size - this.#deadKeys
+  }
+
+  get bytes(): number {
+    return this.index.bytes
+  }
+
+  apply(partition: number, group: RecordGroup): void {
+    const { index, keepsTombstones } = this
+    const { view, keyStart, keyLength, valueStart, valueLength, offset, timestamp } = group
+    const hashes = index.hashAll(group)
+    const isWatched = this.listener !== undefined
+    for (let i = 0; i < group.count; i++) {
+      if (keyLength[i] < 0) continue
+      const isHeld = index.seek(hashes[i], view, keyStart[i], keyLength[i])
+      const length = valueLength[i]
+      if (!isWatched && length >= 0 && (!isHeld || (index.flags === 0 && index.partition === partition))) {
+        // Nearly every record is a value for a new key, or for a live one in its own partition.
+        if (isHeld) index.resizeValue(length)
+        else index.insert(view, keyStart[i], keyLength[i], length)
+      } else if (isWatched || (isHeld && (index.flags & LISTED || index.partition !== partition))) {
+        const copy = copyAt(group, i, partition)
+        this.put(copy.key, copy)
+        continue
+      } else if (length < 0 && !keepsTombstones) {
+        if (isHeld) this.#remove()
+        continue
+      } else {
+        this.#allot(isHeld, view, keyStart[i], keyLength[i], Math.max(length, 0), length < 0 ? DEAD : 0)
+      }
+      copyBytes(view, valueStart[i], index.view, index.valueStart, length)
+      index.partition = partition
+      index.offset = offset[i]
+      index.timestamp = timestamp[i]
+    }
+    index.tidy()
+  }
+
+  put(identity: Buffer, copy: Copy): void {
+    const isHeld = this.#seek(identity)
+    const held = isHeld ? this.copiesHere(identity) : []
+    this.#replace(isHeld, identity, held, withCopy(held, copy))
+    this.index.tidy()
+  }
+
+  async commit(): Promise<void> {}
+
+  dropWhere(matches: (partition: number, offset: number) => boolean): Promise<void> {
+    const { index } = this
+    return this.#sweep(() => {
+      if (!(index.flags & LISTED) && !matches(index.partition, index.offset)) return
+      const identity = Buffer.from(index.key())
+      const held = this.copiesHere(identity)
+      const kept = held.filter(({ partition, offset }) => !matches(partition, offset))
+      if (kept.length < held.length) this.#replace(true, identity, held, kept)
+    })
+  }
+
+  async forgetTombstones(): Promise<void> {
+    const { index } = this
+    if (this.#deadKeys === 0) return
+    await this.#sweep(() => {
+      if (index.flags === DEAD || (index.flags & DEAD && isOnlyTombstones(this.copiesHere(index.key())))) this.#remove()
+    })
+  }
+
+  async clear(): Promise<void> {
+    this.index = new KeyIndex()
+    this.#deadKeys = 0
+  }
+
+  get(identity: Buffer): Copy | undefined {
+    return this.#seek(identity) ? this.#valueHere(identity) : undefined
+  }
+
+  copiesOf(identity: Buffer): Copy[] {
+    return this.#seek(identity) ? this.copiesHere(identity) : []
+  }
+
+  *scan(): Generator<Copy[]> {
+    const { index } = this
+    let cursor = 0
+    do {
+      const chunk: Copy[] = []
+      cursor = index.scan(cursor, () => {
+        const copy = this.#valueHere(index.key())
+        if (copy) chunk.push(detach(copy))
+      })
+      yield chunk
+    } while (cursor !== 0 && index === this.index)
+  }
+
+  close(): Promise<void> {
+    return this.clear()
+  }
+
+  /** The copies of the entry that the index points at, as views. */
+  protected copiesHere(identity: Buffer): Copy[] {
+    return this.index.flags & LISTED ? decodeCopies(identity, this.index.value()) : [this.#onlyCopyHere(identity)]
+  }
+
+  #onlyCopyHere(key: Buffer): Copy {
+    const { index } = this
+    const value = index.flags & DEAD ? null : index.value()
+    return { key, value, partition: index.partition, offset: index.offset, timestamp: index.timestamp }
+  }
+
+  #valueHere(identity: Buffer): Copy | undefined {
+    const { flags } = this.index
+    if (flags & DEAD) return undefined
+    return flags & LISTED ? winnerOf(this.copiesHere(identity)) : this.#onlyCopyHere(identity)
+  }
+
+  #viewOf(key: Buffer): DataView {
+    const memory = key.buffer
+    if (memory !== this.#keyMemory) {
+      this.#keyMemory = memory
+      this.#keyView = new DataView(memory)
+    }
+    return this.#keyView
+  }
+
+  #seek(identity: Buffer): boolean {
+    const view = this.#viewOf(identity)
+    const { byteOffset, length } = identity
+    return this.index.seek(this.index.hash(view, byteOffset, length), view, byteOffset, length)
+  }
+
+  /** Gives the key that was just sought another set of copies. Both sets may be views of its entry. */
+  #replace(isHeld: boolean, identity: Buffer, held: Copy[], copies: Copy[]): void {
+    const { index, listener } = this
+    const winner = winnerOf(copies)
+    const previous = listener && winnerOf(held)
+    const change = listener && isChange(previous, winner) && [previous, winner].map((copy) => copy && detach(copy))
+    if (!winner || (!this.keepsTombstones && isOnlyTombstones(copies))) {
+      if (isHeld) this.#remove()
+    } else {
+      const isListed = copies.length > 1 || !winner.key.equals(identity)
+      const value = isListed ? encodeCopies(identity, copies) : winner.value
+      const flags = (isListed ? LISTED : 0) | (winner.value ? 0 : DEAD)
+      // A value that lies in the entry's old block survives this: a free block is marked in its header only.
+      this.#allot(isHeld, this.#viewOf(identity), identity.byteOffset, identity.length, value?.length ?? 0, flags)
+      value?.copy(index.buffer, index.valueStart)
+      index.partition = winner.partition
+      index.offset = winner.offset
+      index.timestamp = winner.timestamp
+    }
+    if (change) listener(change[0], change[1])
+  }
+
+  #allot(
+    isHeld: boolean,
+    view: DataView,
+    keyStart: number,
+    keyLength: number,
+    valueLength: number,
+    flags: number,
+  ): void {
+    const { index } = this
+    if (isHeld) index.resizeValue(valueLength)
+    else index.insert(view, keyStart, keyLength, valueLength)
+    this.#deadKeys += (flags & DEAD) - (index.flags & DEAD)
+    index.flags = flags
+  }
+
+  #remove(): void {
+    this.#deadKeys -= this.index.flags & DEAD
+    this.index.remove()
+  }
+
+  async #sweep(visit: () => void): Promise<void> {
+    const pacer = new Pacer()
+    let cursor = 0
+    do {
+      cursor = this.index.scan(cursor, visit)
+      this.index.tidy()
+      if (pacer.due) await pacer.rest()
+    } while (cursor !== 0)
+  }
+}

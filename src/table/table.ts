@@ -1,0 +1,127 @@
+import { abortable } from '../base/async.js'
+import { describePlace, KeyfoldError } from '../base/errors.js'
+import type { WriteResult } from '../client/write/producer.js'
+import type { Copy } from './copies.js'
+import { ReadonlyTable, type TableParts } from './readonly-table.js'
+import type { Replica } from './replica.js'
+import { checkDefaultPartitioner, type Placed, type TableWriter } from './writer.js'
+
+export interface WriteOptions {
+  /** Stops the waiting. The write may still happen. */
+  signal?: AbortSignal
+}
+
+export interface WritingParts {
+  writer: TableWriter
+  isPartitionerNamed: boolean
+  visibleWithinMs: number
+}
+
+/** A table that can be written to. Writes take effect in the order of their calls, and concurrent ones are batched. */
+export class Table<K = string, V = unknown, Sync extends boolean = true> extends ReadonlyTable<K, V, Sync> {
+  readonly #parts: TableParts<K, V> & WritingParts
+  /** The last write to be queued. */
+  #turn: Promise<unknown> = Promise.resolve()
+  /** The history whose keys were found to be where the partitioner puts them. */
+  #checked: Replica | undefined
+
+  /** @internal */
+  constructor(parts: TableParts<K, V> & WritingParts) {
+    super(parts)
+    this.#parts = parts
+  }
+
+  /** Resolves when the value is durable, and visible to `get`. */
+  async set(key: K, value: V, options?: WriteOptions): Promise<WriteResult> {
+    if (value === null || value === undefined) {
+      throw new KeyfoldError('NULL_VALUE', {
+        message: `set() was given ${value} as a value.`,
+        remedy: 'Call delete(key) to remove a key.',
+      })
+    }
+    return this.writeBytes(
+      this.#parts.decoder.keyCodec.encode(key),
+      this.#parts.decoder.valueCodec.encode(value),
+      options,
+    )
+  }
+
+  /** Writes a tombstone wherever the key has a record. Resolves when that is durable, and visible to `get`. */
+  async delete(key: K, options?: WriteOptions): Promise<WriteResult> {
+    return this.writeBytes(this.#parts.decoder.keyCodec.encode(key), null, options)
+  }
+
+  /** Delivers the writes that were started, then stops following. */
+  override async close(): Promise<void> {
+    const { follower, writer } = this.#parts
+    if (follower.isReadable) await this.#turn
+    await writer.sender.flush().catch(() => {})
+    writer.sender.close()
+    await super.close()
+  }
+
+  /** @internal */
+  async writeBytes(key: Buffer, value: Buffer | null, { signal }: WriteOptions = {}): Promise<WriteResult> {
+    const queued = this.#enqueue(key, value, signal)
+    const written = queued.then((records) => Promise.all(records.map(acknowledged)))
+    const results = await abortable(written, signal)
+    for (const result of results) await this.#untilVisible(result, signal)
+    return results[0]
+  }
+
+  /** @internal Waits until writing is safe. Bulk loads then use the writer directly. */
+  async prepareWriter(signal?: AbortSignal): Promise<TableWriter> {
+    const { follower, writer, isPartitionerNamed } = this.#parts
+    await follower.until(() => follower.isReadable, signal)
+    const replica = follower.replica as Replica
+    if (!isPartitionerNamed && this.#checked !== replica) await checkDefaultPartitioner(follower.store, replica.topic)
+    this.#checked = replica
+    return writer
+  }
+
+  #enqueue(key: Buffer, value: Buffer | null, signal?: AbortSignal): Promise<Placed[]> {
+    const { follower, decoder, writer, isSync } = this.#parts
+    const identity = decoder.identity(key)
+    const isPrepared = (): boolean => follower.isReadable && this.#checked === follower.replica
+    // A remote store is asked at once, so that concurrent writes share a round trip.
+    const early = !isSync && isPrepared() ? Promise.resolve(follower.store.copiesOf(identity)) : undefined
+    early?.catch(() => {})
+    const queued = this.#turn.then(async () => {
+      if (!isPrepared()) await this.prepareWriter(signal)
+      signal?.throwIfAborted()
+      const held = early ?? follower.store.copiesOf(identity)
+      return writer.write(key, value, isSync ? (held as Copy[]) : await held)
+    })
+    this.#turn = queued.catch(() => {})
+    return queued
+  }
+
+  async #untilVisible({ partition, offset }: WriteResult, signal?: AbortSignal): Promise<void> {
+    const { follower, shard, visibleWithinMs } = this.#parts
+    const deadline = performance.now() + visibleWithinMs
+    const stateOf = () => follower.replica?.partitions.get(partition)
+    // Another instance's key will never show here.
+    const isVisible = (): boolean =>
+      (follower.isReadable && (stateOf()?.visible ?? 0) > offset) || shard?.owns(partition) === false
+    // The partition is newer than the table's view of the topic.
+    if (!shard && !stateOf()) follower.sync().catch(() => {})
+    while (!isVisible() && !follower.stopped.aborted && performance.now() < deadline)
+      await follower.changed.wait(signal)
+    if (isVisible() || this.status.state === 'closed') return
+    const place = { topic: this.topic, partition, offset }
+    const blockedAt = stateOf()?.blockedAt
+    const cause =
+      blockedAt === undefined
+        ? (this.status.problem ?? 'The table is behind.')
+        : `A transaction that began at offset ${blockedAt} is still open.`
+    throw new KeyfoldError('NOT_YET_VISIBLE', {
+      message: `The write is durable at ${describePlace(place)}, but the table doesn't show it yet. ${cause}`,
+      remedy: "Don't write it again; await table.sync() to see it.",
+      details: { ...place, blockedAt },
+    })
+  }
+}
+
+async function acknowledged({ partition, batch, index }: Placed): Promise<WriteResult> {
+  return { partition, offset: await batch.offsetOf(index) }
+}
