@@ -1,4 +1,5 @@
 import type { Cluster } from './client/cluster.js'
+import { type ConsumeOptions, type Consumer, consume } from './client/consume/index.js'
 import { Topics } from './client/topics.js'
 import { Producer, type ProducerOptions } from './client/write/producer.js'
 import { openTable, type TableOptions } from './table/open.js'
@@ -19,6 +20,7 @@ export class Keyfold implements AsyncDisposable {
   readonly #embedded: Closable | undefined
   /** Tables, producers and the like that are still open. */
   readonly #handles = new Set<Closable>()
+  readonly #consumers = new Set<Closable>()
   #closed: Promise<void> | undefined
 
   /** @internal */
@@ -54,6 +56,11 @@ export class Keyfold implements AsyncDisposable {
     return producer
   }
 
+  /** A group consumer that handles different keys concurrently and each key in order. Resolves once it has joined. */
+  consume<K = string, V = unknown>(topic: string, options: ConsumeOptions<K, V>): Promise<Consumer> {
+    return consume(this.cluster, { ...options, topic }, this.#consumers)
+  }
+
   /** Delivers the writes that were started, closes all that was opened from here, and stops an embedded broker. */
   close(): Promise<void> {
     this.#closed ??= this.#close()
@@ -65,7 +72,9 @@ export class Keyfold implements AsyncDisposable {
   }
 
   async #close(): Promise<void> {
-    const outcomes = await Promise.allSettled([...this.#handles].map((handle) => handle.close()))
+    const closeAll = (handles: Set<Closable>) => Promise.allSettled([...handles].map((handle) => handle.close()))
+    // Consumers first, since the handlers that they let finish may use tables and producers.
+    const outcomes = [...(await closeAll(this.#consumers)), ...(await closeAll(this.#handles))]
     this.cluster.close()
     await this.#embedded?.close()
     const failure = outcomes.find((outcome) => outcome.status === 'rejected')

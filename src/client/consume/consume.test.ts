@@ -8,6 +8,7 @@ import { deferred } from '../../base/async.js'
 import { type Broker, startBroker } from '../../broker/index.js'
 import { json } from '../../codecs/json.js'
 import { string } from '../../codecs/primitives.js'
+import { connect as connectKeyfold } from '../../connect.js'
 import { CoordinatorType } from '../../protocol/messages/cluster.js'
 import { LeaveGroup } from '../../protocol/messages/groups.js'
 import { Cluster } from '../cluster.js'
@@ -187,6 +188,31 @@ test('a signal closes it, as does its cluster', async () => {
   own.close()
   await second.done
   expect(second.partitions).toEqual([])
+})
+
+test('closing keyfold lets a running handler finish with its producer, and commits it', async () => {
+  const own = await mkdtemp(join(tmpdir(), 'keyfold-consume-'))
+  onTestFinished(() => rm(own, { recursive: true }))
+  const kf = await connectKeyfold({ dir: own })
+  await kf.topics.create('t', { policy: 'delete' })
+  const producer = kf.producer()
+  await producer.send({ topic: 't', value: 'first' })
+  const running = deferred()
+  const handler = async (_, { signal }) => {
+    running.resolve()
+    await until(() => signal.aborted)
+    await producer.send({ topic: 't', value: 'second' })
+  }
+  await kf.consume('t', { group: 'g', handler })
+  await running.promise
+  await kf.close()
+
+  const again = await connectKeyfold({ dir: own })
+  const seen = []
+  await again.consume('t', { group: 'g', handler: ({ value }) => seen.push(value) })
+  await until(() => seen.length > 0)
+  await again.close()
+  expect(seen).toEqual(['second'])
 })
 
 test.each([

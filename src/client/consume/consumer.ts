@@ -32,7 +32,7 @@ export class GroupConsumer<K, V> implements Consumer {
   #failure: { error: unknown } | undefined
   #closed: Promise<void> | undefined
 
-  constructor(cluster: Cluster, topic: TopicMetadata, options: ConsumeOptions<K, V>) {
+  constructor(cluster: Cluster, topic: TopicMetadata, options: ConsumeOptions<K, V>, onEnd: () => unknown) {
     this.#cluster = cluster
     this.#topic = topic
     this.#options = options
@@ -57,7 +57,7 @@ export class GroupConsumer<K, V> implements Consumer {
     const skipExpired = options.skipExpired ?? false
     this.#feeder = new Feeder({ cluster, topic, scheduler: this.#scheduler, runner: this.#runner, skipExpired })
     this.joined = this.#member.joined
-    this.done = this.#live()
+    this.done = this.#live().finally(onEnd)
   }
 
   get partitions(): number[] {

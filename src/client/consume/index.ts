@@ -9,16 +9,21 @@ export type * from './types.js'
 /** The longest that a timer can wait. */
 const MAX_DELAY_MS = 2 ** 31 - 1
 
-/** Starts a group consumer. It resolves once the consumer is in its group; handlers may run before that. */
+/**
+ * Starts a group consumer. It resolves once the consumer is in its group; handlers may run before that. The consumer
+ * is in `open` for as long as it needs closing.
+ */
 export async function consume<K = string, V = unknown>(
   cluster: Cluster,
   options: ConsumeOptions<K, V> & { topic: string },
+  open: Set<Pick<Consumer, 'close'>> = new Set(),
 ): Promise<Consumer> {
   checkOptions(options)
   const { signal } = options
   const topic = await cluster.topic(options.topic, signal)
   signal?.throwIfAborted()
-  const consumer = new GroupConsumer(cluster, topic, options)
+  const consumer: GroupConsumer<K, V> = new GroupConsumer(cluster, topic, options, () => open.delete(consumer))
+  open.add(consumer)
   try {
     await consumer.joined
     return consumer
