@@ -60,10 +60,11 @@ describe('validation', () => {
     ['a producer without a sequence', batchOf(['a=1'], producer(-1)), Code.InvalidRecord],
     ['too many bytes', batchOf([`a=${'x'.repeat(2000)}`]), Code.MessageTooLarge],
     ['more than a segment', batchOf([`a=${'x'.repeat(1000)}`]), Code.RecordListTooLarge],
+    ['a record that expands too far', batchOf([`a=${'x'.repeat(5000)}`], { compression: 'gzip' }), Code.InvalidRecord],
     ['a future timestamp', batchOf(['a=1'], { timestamp: START_MS + 3_600_001 }), Code.InvalidTimestamp],
     ['a claimed append time', batchOf(['a=1'], { attributes: Attribute.logAppendTime }), Code.InvalidTimestamp],
   ])('refuses %s', async (_, records, code) => {
-    const t = await testLog({ 'max.message.bytes': 2000, 'segment.bytes': 1000 })
+    const t = await testLog({ 'max.message.bytes': 2000, 'segment.bytes': 1000, 'max.decompressed.message.bytes': 500 })
     expect(await codeOf(t.log.append(records))).toBe(code)
     expect((await t.write(['a=1'])).baseOffset).toBe(0)
   })

@@ -28,7 +28,10 @@ export interface FileSystem {
   tryLock(path: string): Promise<(() => Promise<void>) | undefined>
 }
 
-const locks = lazyModule<{ tryLock(fd: number): boolean }>('fs-native-extensions')
+/** The addon itself, of a pinned version: the package's loader takes half as long as Node does to start. */
+const locks = lazyModule<{ tryLock(fd: number, offset: number, length: number, isExclusive: boolean): void }>(
+  `fs-native-extensions/prebuilds/${process.platform}-${process.arch}/fs-native-extensions.node`,
+)
 
 export const nodeFileSystem: FileSystem = {
   open: (path, flags) => open(path, flags),
@@ -46,12 +49,13 @@ export const nodeFileSystem: FileSystem = {
   },
   async tryLock(path) {
     const handle = await open(path, 'a')
-    let locked = false
     try {
-      locked = locks().tryLock(handle.fd)
-    } finally {
-      if (!locked) await handle.close()
+      locks().tryLock(handle.fd, 0, 0, true)
+      return () => handle.close()
+    } catch (error) {
+      await handle.close()
+      if ((error as NodeJS.ErrnoException).code === 'EAGAIN') return undefined
+      throw error
     }
-    return locked ? () => handle.close() : undefined
   },
 }

@@ -65,7 +65,10 @@ export const DEFAULT_CLEANER_MEMORY_BYTES = 128 * MiB
 export const MAX_OFFSETS_PER_PASS = 2 ** 27
 
 /** Logs up to this size are cleaned beside larger ones, so that a long clean makes none of them miss a deadline. */
-export const SMALL_LOG_BYTES = 16 * MiB
+export const SMALL_LOG_BYTES = 8 * MiB
+
+/** A small clean mostly waits for fsyncs, which overlap. Each may use `SMALL_LOG_BYTES` for its keys. */
+export const MAX_PARALLEL_SMALL_CLEANS = 8
 
 export const DEFAULT_MAINTENANCE_INTERVAL_MS = 1000
 

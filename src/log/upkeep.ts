@@ -3,23 +3,25 @@ import type { Appender } from './appender.js'
 import type { Removed } from './cleaner/batch-filter.js'
 import { storageError } from './errors.js'
 import { Limiter } from './limiter.js'
-import { MAINTENANCE_RETRY_MS, SAVE_INTERVAL_MS, SMALL_LOG_BYTES } from './limits.js'
+import { MAINTENANCE_RETRY_MS, MAX_PARALLEL_SMALL_CLEANS, SAVE_INTERVAL_MS, SMALL_LOG_BYTES } from './limits.js'
 import type { PartitionState, Surroundings } from './partition-state.js'
 import { type CleanPlan, planClean, planRetention } from './plan.js'
 import type { PartitionCounters, Topic } from './types.js'
 
-/** The turns that all partitions' cleans take: one large log at a time, and one small one beside it. */
+/** The turns that all partitions' cleans take: one large log at a time, and a few small ones beside it. */
 export class CleanerLanes {
-  readonly memoryBytes: number
-  readonly #small = new Limiter(1)
+  readonly #memoryBytes: number
+  readonly #small = new Limiter(MAX_PARALLEL_SMALL_CLEANS)
   readonly #large = new Limiter(1)
 
   constructor(memoryBytes: number) {
-    this.memoryBytes = memoryBytes
+    this.#memoryBytes = memoryBytes
   }
 
-  run<T>(logBytes: number, clean: () => Promise<T>): Promise<T> {
-    return (logBytes <= SMALL_LOG_BYTES ? this.#small : this.#large).run(clean)
+  /** `clean` is told how much memory its key map may take. */
+  run<T>(logBytes: number, clean: (memoryBytes: number) => Promise<T>): Promise<T> {
+    if (logBytes > SMALL_LOG_BYTES) return this.#large.run(() => clean(this.#memoryBytes))
+    return this.#small.run(() => clean(Math.min(this.#memoryBytes, SMALL_LOG_BYTES)))
   }
 }
 
@@ -122,7 +124,9 @@ export class Upkeep {
     const { surroundings, state, lanes, signal } = this.#parts
     this.#cleansWaiting++
     try {
-      const removed = await lanes.run(state.sizeBytes, () => this.#jobs.run(() => this.#runPasses(isForced)))
+      const removed = await lanes.run(state.sizeBytes, (memoryBytes) =>
+        this.#jobs.run(() => this.#runPasses(isForced, memoryBytes)),
+      )
       this.isUncleanable = false
       return removed
     } catch (err) {
@@ -137,8 +141,8 @@ export class Upkeep {
   }
 
   /** Cleans up to where the plan ends now. Then one more pass may be due, for tombstones that are kept for no time. */
-  async #runPasses(isForced: boolean): Promise<Removed & { bytesBefore: number }> {
-    const { surroundings, state, topic, lanes, counters, signal } = this.#parts
+  async #runPasses(isForced: boolean, memoryBytes: number): Promise<Removed & { bytesBefore: number }> {
+    const { surroundings, state, topic, counters, signal } = this.#parts
     const total = { bytesBefore: state.sizeBytes, recordsRemoved: 0, tombstonesRemoved: 0 }
     const { runPass } = await import('./cleaner/pass.js')
     const { upTo: goal } = this.plan()
@@ -149,7 +153,6 @@ export class Upkeep {
       if (!clean) break
       isLast = state.summary().firstDirtyOffset >= goal
       const startMs = performance.now()
-      const { memoryBytes } = lanes
       const pass = { surroundings, state, config: topic.config, upTo, memoryBytes, signal }
       const { recordsRemoved, tombstonesRemoved } = await runPass(pass)
       total.recordsRemoved += recordsRemoved

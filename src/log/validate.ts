@@ -116,7 +116,8 @@ function checkHeader(view: DataView, config: TopicConfig): void {
 function checkRecords(records: Buffer, view: DataView, config: TopicConfig, nowMs: number): number {
   const earliest = Math.max(nowMs - config.timestampBeforeMaxMs, -MAX_TIMESTAMP)
   const latest = Math.min(nowMs + config.timestampAfterMaxMs, MAX_TIMESTAMP)
-  const { offset, timestamp, keyLength } = group
+  const { offset, timestamp, keyLength, recordStart, recordEnd } = group
+  const isCompressed = (attributes(view, 0) & Attribute.compression) !== 0
   const recordErrors: RecordError[] = []
   let hasBadTimestamp = false
   let newest = -1
@@ -128,6 +129,9 @@ function checkRecords(records: Buffer, view: DataView, config: TopicConfig, nowM
         const time = timestamp[i]
         if (offset[i] !== batchIndex) throw invalidBatch(`record ${batchIndex} has the offset delta ${offset[i]}`)
         if (!hasSoundHeaders(i)) throw invalidBatch(`the headers of record ${batchIndex} don't fit it`)
+        if (isCompressed && recordEnd[i] - recordStart[i] > config.maxDecompressedRecordBytes) {
+          throw invalidBatch(`record ${batchIndex} is larger than the topic's max.decompressed.message.bytes`)
+        }
         if (time > newest) newest = time
         if (config.compact && keyLength[i] < 0) {
           recordErrors.push({ batchIndex, message: 'A compacted topic cannot accept a record without a key.' })

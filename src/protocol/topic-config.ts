@@ -70,6 +70,7 @@ export const TOPIC_CONFIGS: ReadonlyMap<string, ConfigDefinition> = new Map(
     'compression.type': oneOf('producer', 'uncompressed', 'gzip', 'snappy', 'lz4', 'zstd'),
     'compression.zstd.level': int(3, -131072, 22n),
     'delete.retention.ms': long(86_400_000, 0),
+    'errors.deadletterqueue.group.enable': flag,
     'file.delete.delay.ms': long(60_000, 0),
     'flush.messages': long(LONG_MAX, 1),
     'flush.ms': long(LONG_MAX, 0),
@@ -79,6 +80,7 @@ export const TOPIC_CONFIGS: ReadonlyMap<string, ConfigDefinition> = new Map(
     'local.retention.bytes': long(-2, -2),
     'local.retention.ms': long(-2, -2),
     'max.compaction.lag.ms': long(LONG_MAX, 1),
+    'max.decompressed.message.bytes': int(2_147_483_639, 1),
     'max.message.bytes': int(1_048_588, 0),
     'message.timestamp.after.max.ms': long(3_600_000, 0),
     'message.timestamp.before.max.ms': long(LONG_MAX, 0),
@@ -126,6 +128,8 @@ export interface TopicConfig {
   /** Negative means unlimited. */
   retentionBytes: number
   maxMessageBytes: number
+  /** For one record of a compressed batch. */
+  maxDecompressedRecordBytes: number
   logAppendTime: boolean
   timestampBeforeMaxMs: number
   timestampAfterMaxMs: number
@@ -156,6 +160,7 @@ export function parseTopicConfig(values: Readonly<Record<string, string | null |
     retentionMs: number('retention.ms'),
     retentionBytes: number('retention.bytes'),
     maxMessageBytes: number('max.message.bytes'),
+    maxDecompressedRecordBytes: number('max.decompressed.message.bytes'),
     logAppendTime: text('message.timestamp.type') === 'LogAppendTime',
     timestampBeforeMaxMs: number('message.timestamp.before.max.ms'),
     timestampAfterMaxMs: number('message.timestamp.after.max.ms'),
