@@ -116,12 +116,14 @@ export class Connection implements FrameSink {
   enforceDeadlines(now: number): void {
     const { limits, requestMemory, responseMemory } = this.#host
     const quietMs = now - this.#progressAt
-    const blocksRequests = this.#requests.isLarge && requestMemory.hasWaiters
-    const blocksResponses = this.#responses.isLarge && responseMemory.hasWaiters
-    const waitsForClient = this.#sending.size > 0 || (this.#arriving !== undefined && !this.#peer.stream.isPaused())
+    const isSending = this.#sending.size > 0
+    // A slow disk is not the client's doing. An unfinished request, or a backlog behind a long poll, is.
+    const waitsForDisk = this.#isProducing && this.#running.length > 0 && !isSending
+    const blocksRequests = this.#requests.isLarge && requestMemory.hasWaiters && !waitsForDisk
+    const blocksResponses = this.#responses.isLarge && responseMemory.hasWaiters && isSending
     if (!this.#context.login.isComplete && now - this.#openedAt > limits.loginTimeoutMs) {
       this.#drop(`It did not log in within ${limits.loginTimeoutMs} ms.`)
-    } else if (waitsForClient && (blocksRequests || blocksResponses) && quietMs > limits.stallTimeoutMs) {
+    } else if ((blocksRequests || blocksResponses) && quietMs > limits.stallTimeoutMs) {
       this.#drop(`It stalled for ${limits.stallTimeoutMs} ms, holding memory that others wait for.`)
     } else if (!this.#peer.isInProcess && this.#running.length === 0 && quietMs > limits.idleTimeoutMs) {
       this.close()
