@@ -1,3 +1,4 @@
+import { existsSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { KeyfoldError } from '../base/errors.js'
 import type { ConfigOverrides } from '../protocol/topic-config.js'
@@ -25,6 +26,11 @@ export interface SavedTopic {
 export function randomId(): string {
   const id = Buffer.from(crypto.getRandomValues(new Uint8Array(16))).toString('base64url')
   return id.startsWith('-') ? randomId() : id
+}
+
+/** Whether `dir` has been opened before. Opening any other folder makes it one. */
+export function isDataFolder(dir: string): boolean {
+  return existsSync(join(dir, STAMP_FILE))
 }
 
 /** Some file systems ignore case, which base64 needs. */

@@ -12,11 +12,12 @@ export async function cached(
   name: string,
   inputs: string[],
   build: (dir: string) => Promise<unknown>,
+  parent = cacheDir,
 ): Promise<string> {
   const digest = createHash('sha256').update(JSON.stringify(inputs)).digest('hex').slice(0, 16)
-  const dir = join(cacheDir, `${name}-${digest}`)
+  const dir = join(parent, `${name}-${digest}`)
   if (existsSync(dir)) return dir
-  await mkdir(cacheDir, { recursive: true })
+  await mkdir(parent, { recursive: true })
   const draft = await mkdtemp(`${dir}.draft-`)
   try {
     await build(draft)

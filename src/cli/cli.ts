@@ -1,0 +1,107 @@
+import { KeyfoldError } from '../base/errors.js'
+import type { Keyfold } from '../keyfold.js'
+import { type Connection, openConnection } from './connection.js'
+import { ExitCode } from './exit.js'
+import type { Formats } from './formats.js'
+import type { GlobalOptions } from './program.js'
+import { ProgressBar } from './progress-bar.js'
+import { withoutControls } from './text.js'
+
+const STOP_SIGNALS = ['SIGINT', 'SIGTERM'] as const
+
+/** What every command works with: the global options, the connection, and the two output streams. */
+export class Cli {
+  readonly options: GlobalOptions
+  /** Whoever read standard output has gone. */
+  isOutputClosed = false
+  readonly #stopping = new AbortController()
+  #connection: Connection | undefined
+  #bar: ProgressBar | undefined
+
+  constructor(options: GlobalOptions) {
+    this.options = options
+    for (const name of STOP_SIGNALS) process.on(name, this.#interrupt)
+    // A failed write is reported to whoever made it.
+    process.stdout.on('error', () => {})
+  }
+
+  /** Aborts on SIGINT or SIGTERM, and when standard output is closed. A second signal ends the process at once. */
+  get signal(): AbortSignal {
+    return this.#stopping.signal
+  }
+
+  /** Once connected, "on the cluster at HOST:PORT" or "in the folder DIR". A command that writes says this. */
+  get where(): string {
+    return this.#connection?.where ?? ''
+  }
+
+  /** The connection closes when the command ends. Only a command that creates a topic may create the data folder. */
+  async connect({ createsTopic = false } = {}): Promise<Keyfold> {
+    this.#connection ??= await openConnection(this.options, createsTopic, this.signal)
+    return this.#connection.kf
+  }
+
+  /** The key and value formats that the options name, bound to a topic. */
+  async formats(topic: string): Promise<Formats> {
+    return (await import('./formats.js')).formatsOf(this.options, topic)
+  }
+
+  /** Writes to standard output as it is. Await it: that is the back-pressure. */
+  write(output: string | Buffer): Promise<void> {
+    this.endProgress()
+    return new Promise((resolve, reject) => {
+      process.stdout.write(output, (error) => (error ? reject(this.#outputFailed(error)) : resolve()))
+    })
+  }
+
+  /** Prints `data` as a line of JSON under --json, and otherwise the text for people, made safe for a terminal. */
+  async print(data: unknown, text: () => string | Promise<string>): Promise<void> {
+    await this.write(`${this.options.json ? JSON.stringify(data) : withoutControls(await text())}\n`)
+  }
+
+  /** A message for people, on standard error. */
+  say(message: string): void {
+    this.endProgress()
+    process.stderr.write(`${withoutControls(message)}\n`)
+  }
+
+  /** Gives an `onProgress` callback. Its bar shows on a terminal only, and goes at the next output or bar. */
+  progress(label: string): ProgressBar['update'] {
+    this.endProgress()
+    this.#bar = new ProgressBar(label)
+    return this.#bar.update
+  }
+
+  endProgress(): void {
+    this.#bar?.stop()
+  }
+
+  /** Exit with 1 although nothing was thrown, as for a finding of severity `error`. */
+  markFailed(): void {
+    process.exitCode = ExitCode.Failure
+  }
+
+  async close(): Promise<void> {
+    this.endProgress()
+    await this.#connection?.kf.close()
+  }
+
+  readonly #interrupt = (name: NodeJS.Signals): void => {
+    for (const each of STOP_SIGNALS) process.off(each, this.#interrupt)
+    this.#stopping.abort(
+      new KeyfoldError('INTERRUPTED', { message: `Stopped by ${name}.`, remedy: 'Run it again to finish.' }),
+    )
+  }
+
+  #outputFailed(cause: NodeJS.ErrnoException): unknown {
+    const error = new KeyfoldError('OUTPUT_FAILED', {
+      message: `The output is incomplete: ${cause.message}.`,
+      remedy: 'Check where standard output goes.',
+      cause,
+    })
+    if (cause.code !== 'EPIPE') return error
+    this.isOutputClosed = true
+    this.#stopping.abort(error)
+    return this.signal.reason
+  }
+}

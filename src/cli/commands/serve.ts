@@ -1,0 +1,66 @@
+import { once } from 'node:events'
+import { type ListenOptions, startBroker } from '../../broker/index.js'
+import type { Cli } from '../cli.js'
+import { dataDirOf } from '../connection.js'
+import { usageError } from '../exit.js'
+import { stderrLogger } from '../logger.js'
+import { readOptionFile } from '../option-file.js'
+
+export interface ServeOptions {
+  host: string
+  port: number
+  advertisedAddress?: string
+  tlsKey?: string
+  tlsCert?: string
+  usersFile?: string
+  allowAnonymous?: boolean
+  autoCreateTopics: boolean
+  defaultPartitions: number
+  logLevel: string
+}
+
+export async function serve(cli: Cli, options: ServeOptions): Promise<void> {
+  if (cli.options.brokers ?? cli.options.bootstrapServer) {
+    throw usageError('serve runs a broker, and connects to none.', 'Use --host and --port in place of --brokers.')
+  }
+  const { host, port, advertisedAddress, allowAnonymous, autoCreateTopics, defaultPartitions } = options
+  const dir = dataDirOf(cli.options)
+  const logger = stderrLogger(options.logLevel)
+  const [tls, users] = [await tlsOf(options), await usersOf(options)]
+  const listen = { host, port, advertisedAddress, allowAnonymous, tls, users }
+  const broker = await startBroker({ dir, logger, listen, autoCreateTopics, defaultPartitions })
+  try {
+    const { address } = broker
+    await cli.print({ address, dir }, () => `listening on ${address}`)
+    logger.info({ address, dir, tls: Boolean(tls), sasl: Boolean(users) }, 'Serving')
+    if (!cli.signal.aborted) await once(cli.signal, 'abort')
+  } finally {
+    await broker.close()
+  }
+  logger.info({ dir }, 'Stopped')
+}
+
+async function tlsOf({ tlsKey, tlsCert }: ServeOptions): Promise<ListenOptions['tls']> {
+  if (tlsKey === undefined && tlsCert === undefined) return undefined
+  if (!tlsKey || !tlsCert) throw usageError('TLS needs a key and a certificate.', 'Give both --tls-key and --tls-cert.')
+  return { key: await readOptionFile('--tls-key', tlsKey), cert: await readOptionFile('--tls-cert', tlsCert) }
+}
+
+/** Never from the command line, which other users of the machine can read. */
+async function usersOf({ usersFile }: ServeOptions): Promise<ListenOptions['users']> {
+  const text = usersFile === undefined ? process.env.KEYFOLD_USERS : await readOptionFile('--users-file', usersFile)
+  if (text === undefined) return undefined
+  const users = new Map<string, string>()
+  for (const [index, line] of String(text).split('\n').entries()) {
+    if (/^\s*(#|$)/.test(line)) continue
+    const [name, password] = line.split(/=(.*)/s, 2).map((part) => part.trim())
+    if (!name || !password || users.has(name)) {
+      throw usageError(
+        `Line ${index + 1} of ${usersFile ?? 'KEYFOLD_USERS'} ${users.has(name) ? 'repeats a user' : 'is not name=password'}.`,
+        'Give each user one line of name=password.',
+      )
+    }
+    users.set(name, password)
+  }
+  return Object.fromEntries(users)
+}

@@ -1,0 +1,26 @@
+import { isKeyfoldError, KeyfoldError } from '../base/errors.js'
+
+export const ExitCode = { Success: 0, Failure: 1, Usage: 2 } as const
+
+/** A mistake on the command line itself. */
+export function usageError(message: string, remedy: string): KeyfoldError {
+  return new KeyfoldError('INVALID_OPTION', { message, remedy })
+}
+
+export function exitCodeOf(error: unknown): number {
+  return isKeyfoldError(error, 'INVALID_OPTION', 'POLICY_REQUIRED', 'INVALID_BROKER_ADDRESS')
+    ? ExitCode.Usage
+    : ExitCode.Failure
+}
+
+/** Anything but a KeyfoldError is a fault of ours, so its stack is shown. */
+export function describeError(error: unknown, asJson: boolean): string {
+  if (isKeyfoldError(error)) {
+    const { code, problem, remedy, details } = error
+    return asJson
+      ? JSON.stringify({ error: { code, message: problem, remedy, details } })
+      : `error: ${problem}\n${remedy} (${code})`
+  }
+  const message = error instanceof Error ? (error.stack ?? error.message) : String(error)
+  return asJson ? JSON.stringify({ error: { code: 'UNEXPECTED', message } }) : `error: ${message}`
+}

@@ -1,0 +1,20 @@
+import { schemaRegistry } from '../codecs/index.js'
+import type { Format } from '../files/format.js'
+import { formatOf } from '../files/formats.js'
+import { readOptionFile } from './option-file.js'
+import type { GlobalOptions } from './program.js'
+
+export interface Formats {
+  keyFormat: Format
+  valueFormat: Format
+}
+
+export async function formatsOf(options: GlobalOptions, topic: string): Promise<Formats> {
+  const registry = options.schemaRegistry ? schemaRegistry({ url: options.schemaRegistry }) : undefined
+  const formatFor = async (role: 'key' | 'value'): Promise<Format> => {
+    const file = options[`${role}Schema`]
+    const schema = file && String(await readOptionFile(`--${role}-schema`, file))
+    return formatOf(options[`${role}Format`], { topic, role, registry, schema, message: options[`${role}Message`] })
+  }
+  return { keyFormat: await formatFor('key'), valueFormat: await formatFor('value') }
+}
