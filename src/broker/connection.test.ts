@@ -5,6 +5,7 @@ import { batchOf, fetchRequest, linesOf, produceRequest, RawClient, rawClient } 
 import { waitFor } from '../../test/support/wait.js'
 import { silentLogger } from '../base/logger.js'
 import { decodeResponse, encodeRequest } from '../protocol/api.js'
+import { At } from '../protocol/batch.js'
 import { Code } from '../protocol/codes.js'
 import { ApiVersions, DescribeConfigs, Fetch, Metadata, Produce } from '../protocol/messages/index.js'
 import { coordinatorHandlers } from './coordinators.js'
@@ -239,6 +240,24 @@ describe('limits', () => {
     await expect(setUp({ limits: { maxConnections: 0 } })).rejects.toThrow('limits.maxConnections is 0')
   })
 })
+
+test.each(['socket', 'in-process connection'])(
+  'a slow %s gets its own bytes while buffers are reused',
+  async (kind) => {
+    const { broker, open } = await setUp()
+    const [busy, slow] = [await open(), kind === 'socket' ? await open() : new RawClient(broker.connect())]
+    const batches = Array.from({ length: 20 }, (_, i) => batchOf([['k', String(i % 10).repeat(900_000)]]))
+    await Promise.all(batches.map((batch) => slow.produce('t', batch)))
+    slow.stream.pause()
+    const answers = batches.map((_, offset) => slow.fetch('t', offset))
+    await waitFor(() => broker.stats().responseBytes > 0, soon)
+    for (const offset of batches.keys()) await busy.fetch('t', offset)
+    slow.stream.resume()
+    for (const [offset, { records }] of (await Promise.all(answers)).entries()) {
+      expect(records?.subarray(At.crc).equals(batches[offset].subarray(At.crc)), `offset ${offset}`).toBe(true)
+    }
+  },
+)
 
 test('closing ends long polls, and refuses new clients', async () => {
   const requests: string[] = []

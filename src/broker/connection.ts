@@ -31,7 +31,7 @@ export interface Peer {
   advertised: Endpoint
   /** Absent if no login is needed. */
   mechanisms?: Mechanisms
-  /** Such a client is never idle for too long, and keeps the buffers that it is sent. */
+  /** Such a client is never idle for too long. */
   isInProcess?: boolean
 }
 
@@ -211,7 +211,7 @@ export class Connection implements FrameSink {
     if (this.#isClosed) return
     this.#sending.delete(exchange)
     this.#progressAt = performance.now()
-    if (!this.#peer.isInProcess && !this.#peer.stream.destroyed) exchange.recycleResponse()
+    if (!this.#peer.stream.destroyed) exchange.recycleResponse()
     exchange.releaseResponse()
     if (exchange.endsConnection) this.close()
     else this.#advance()

@@ -23,7 +23,10 @@ export interface Broker extends AsyncDisposable {
   readonly address: string | undefined
   /** Topics and partitions, with their counters and the cleaner's state. */
   readonly logs: LogStore
-  /** A connection inside this process. It runs the same code as a socket, and needs no listener and no login. */
+  /**
+   * A connection inside this process. It runs the same code as a socket, and needs no listener and no login.
+   * A chunk's memory is reused after its `data` event: copy what you keep.
+   */
   connect(): Duplex
   stats(): BrokerStats
   /** Applies what is due by the clock now (time-outs, retention, cleaning), and waits for it. */

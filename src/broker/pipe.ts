@@ -1,28 +1,30 @@
 import { Duplex } from 'node:stream'
 
-/** One end of an in-process connection. Chunks pass uncopied, and a write ends when the other side wants more. */
+/**
+ * One end of an in-process connection. Chunks pass uncopied, and a write ends when the other side has read them all.
+ * The writer may then reuse their memory, so a reader copies what it keeps.
+ */
 class PipeEnd extends Duplex {
   peer: PipeEnd = this
-  #onWanted: (() => void) | undefined
+  #onDrained: (() => void) | undefined
 
   constructor() {
-    super({ allowHalfOpen: false })
+    super({ allowHalfOpen: false, readableHighWaterMark: 0 })
   }
 
   override _read(): void {
-    const onWanted = this.#onWanted
-    this.#onWanted = undefined
-    onWanted?.()
+    const onDrained = this.#onDrained
+    this.#onDrained = undefined
+    onDrained?.()
   }
 
   override _writev(writes: { chunk: Buffer }[], done: () => void): void {
     // A turn of the event loop, as on a socket, so that a busy client and broker don't starve timers.
     setImmediate(() => {
       const peer = this.peer
-      let wantsMore = true
-      for (const { chunk } of writes) if (!peer.destroyed) wantsMore = peer.push(chunk)
-      if (wantsMore || peer.destroyed) done()
-      else peer.#onWanted = done
+      for (const { chunk } of writes) if (!peer.destroyed) peer.push(chunk)
+      if (peer.readableLength === 0 || peer.destroyed) done()
+      else peer.#onDrained = done
     })
   }
 

@@ -26,13 +26,8 @@ import { waitFor } from '../../support/wait.js'
 const T0 = Date.now() - 600_000
 const timeoutMs = 30_000
 const CONFIGS = { 'cleanup.policy': 'compact,delete', 'max.message.bytes': '1000' }
-const UNCOMPARED_CONFIGS = [
-  // The shared Kafka is started with a shorter one.
-  'file.delete.delay.ms',
-  // Kafka has them and keyfold doesn't, as docs/broker.md says.
-  'errors.deadletterqueue.group.enable',
-  'max.decompressed.message.bytes',
-]
+/** The shared Kafka is started with a shorter one. */
+const UNCOMPARED_CONFIG = 'file.delete.delay.ms'
 let broker: TestBroker
 
 beforeAll(async () => {
@@ -188,7 +183,7 @@ test('topics and configs', () =>
         errorCode,
         ...Object.fromEntries(
           configs
-            .filter(({ name }) => !UNCOMPARED_CONFIGS.includes(name))
+            .filter(({ name }) => name !== UNCOMPARED_CONFIG)
             .map(({ name, value, type }) => [name, { value, type }]),
         ),
       }
