@@ -14,9 +14,11 @@ export function exitCodeOf(error: unknown): number {
 }
 
 /** Anything but a KeyfoldError is a fault of ours, so its stack is shown. */
-export function describeError(error: unknown, asJson: boolean): string {
+export function describeError(error: unknown, asJson: boolean, where: string): string {
   if (isKeyfoldError(error)) {
-    const { code, problem, remedy, details } = error
+    const { code, remedy, details } = error
+    // The usual cause is a forgotten --brokers or --data.
+    const problem = code === 'TOPIC_NOT_FOUND' ? `${error.problem.slice(0, -1)} ${where}.` : error.problem
     return asJson
       ? JSON.stringify({ error: { code, message: problem, remedy, details } })
       : `error: ${problem}\n${remedy} (${code})`

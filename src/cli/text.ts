@@ -25,9 +25,9 @@ export function withoutControls(text: string): string {
   return text.replace(/[^\P{Cc}\n\t]/gu, (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, '0')}`)
 }
 
-/** Such as "1 row" or "1,200 rows". */
+/** Such as "1 row" or "1,200 rows". Not by `toLocaleString`, whose first call costs as much as a small command. */
 export function counted(count: number, noun: string): string {
-  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`
+  return `${String(count).replace(/\B(?=(\d{3})+$)/g, ',')} ${noun}${count === 1 ? '' : 's'}`
 }
 
 /** Such as "1.2 MB". */

@@ -14,6 +14,7 @@ import { Metadata } from '../protocol/messages/cluster.js'
 import { DeleteRecords } from '../protocol/messages/data.js'
 import { splitConfigList } from '../protocol/topic-config.js'
 import type { Cluster } from './cluster.js'
+import type { Compaction } from './compact.js'
 import { type ConfigValues, describeConfigs } from './configs.js'
 import { backoffMs, check, topicNotFound } from './faults.js'
 import { REQUEST_TIMEOUT_MS } from './limits.js'
@@ -177,6 +178,11 @@ export class Topics {
     })
   }
 
+  /** Rolls and cleans the topic now, on a keyfold broker. The minimum lag and tombstone retention still hold. */
+  async compact(name: string, { signal }: { signal?: AbortSignal } = {}): Promise<Compaction> {
+    return (await import('./compact.js')).compactTopic(this.#cluster, name, signal)
+  }
+
   async delete(name: string): Promise<void> {
     const cluster = this.#cluster
     const { id } = await cluster.topic(name)
@@ -208,7 +214,8 @@ async function waitUntil(limitMs: number, isDone: () => Promise<boolean>): Promi
     await sleep(backoffMs(attempt) / 2)
 }
 
-function choosePolicy(topic: string, policy: string | undefined, inConfig: ConfigValue | undefined): string {
+/** @internal */
+export function choosePolicy(topic: string, policy: string | undefined, inConfig: ConfigValue | undefined): string {
   const given = [policy, inConfig]
     .filter((value) => value !== undefined)
     .map((value) => splitConfigList(String(value)).sort().join())

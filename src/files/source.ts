@@ -16,6 +16,12 @@ const NOT_UTF8: [signature: RegExp, what: string][] = [
   [/^d0cf11e0/, 'an Excel workbook'],
 ]
 
+/** For messages. */
+export function nameOfInput(input: string | Readable): string {
+  if (input === '-') return 'standard input'
+  return typeof input === 'string' ? input : 'the input'
+}
+
 /** The text of a file or stream: unzipped, without a byte-order mark, in chunks that are never reused. */
 export class Source {
   /** For messages. */
@@ -28,7 +34,7 @@ export class Source {
 
   constructor(input: string | Readable, signal?: AbortSignal) {
     this.input = input === '-' ? process.stdin : input
-    this.name = typeof this.input === 'string' ? this.input : input === '-' ? 'standard input' : 'the input'
+    this.name = nameOfInput(input)
     this.signal = signal
   }
 

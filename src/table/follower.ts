@@ -52,6 +52,7 @@ export class Follower {
   /** A sharded table's partitions, while it knows them. */
   #share: readonly number[] | undefined
   #trouble: unknown
+  #isDetached = false
   #done: Promise<void> = Promise.resolve()
 
   constructor(options: FollowerOptions, topicName: string, store: Store) {
@@ -143,6 +144,14 @@ export class Follower {
     return this.#done
   }
 
+  /** Stops following once it is ready, and leaves the store open with that state. For a store that saves nothing. */
+  async detach(signal?: AbortSignal): Promise<Store> {
+    while (!this.isReady) await this.until(() => this.isReady, signal)
+    this.#isDetached = true
+    await this.close()
+    return this.store
+  }
+
   async #run(firstTopic: TopicMetadata, checkpoint: Checkpoint | undefined): Promise<void> {
     try {
       let topic = firstTopic
@@ -162,6 +171,7 @@ export class Follower {
     }
     const { replica } = this
     replica?.close()
+    if (this.#isDetached) return
     await this.store.close(replica?.isConsistent ? replica.checkpoint : undefined).catch((error) => {
       this.cluster.logger.error({ topic: this.topicName, problem: problemOf(error) }, 'could not save the table')
     })

@@ -3,7 +3,7 @@ import { Code } from '../../protocol/codes.js'
 import type { Compression } from '../../protocol/compression.js'
 import type { RecordGroup, RecordHeader } from '../../protocol/records.js'
 import { hasKafkaCode, isRetriable } from '../faults.js'
-import { BATCH_BYTES, MAX_IN_FLIGHT } from '../limits.js'
+import { MAX_IN_FLIGHT } from '../limits.js'
 import { PendingBatch } from './pending-batch.js'
 
 export interface ProducerIdentity {
@@ -15,6 +15,7 @@ export interface ProducerIdentity {
 export interface QueueOwner {
   readonly compression: Compression
   readonly isTransactional: boolean
+  readonly batchBytes: number
   onAppend(queue: PartitionQueue, bytes: number): void
   /** Bytes have left the queue, acknowledged or not. */
   onRelease(bytes: number): void
@@ -185,9 +186,10 @@ export class PartitionQueue {
 
   #batchWithRoom(recordBytes: number): PendingBatch {
     const last = this.#batches.at(-1)
-    if (last && !last.isSealed && last.builder.size + recordBytes <= BATCH_BYTES) return last
+    const { batchBytes } = this.#owner
+    if (last && !last.isSealed && last.builder.size + recordBytes <= batchBytes) return last
     // Guessing the size from the batch before spares most of the growing.
-    const expectedBytes = last && !last.isSealed ? BATCH_BYTES : Math.min(this.#lastBatchBytes, BATCH_BYTES)
+    const expectedBytes = last && !last.isSealed ? batchBytes : Math.min(this.#lastBatchBytes, batchBytes)
     const batch = new PendingBatch(Math.max(expectedBytes, recordBytes) + 256)
     this.#batches.push(batch)
     this.#owner.onAppend(this, batch.builder.size)

@@ -8,6 +8,7 @@ import type { Broker, Cluster } from '../cluster.js'
 import { backoffMs, check, closedError, isRetriable, kafkaError } from '../faults.js'
 import {
   BACKLOG_PAUSE_BYTES,
+  BATCH_BYTES,
   MAX_BACKLOG_BYTES,
   MAX_IN_FLIGHT,
   PRODUCE_REQUEST_BYTES,
@@ -54,6 +55,8 @@ interface Parcel {
 export class Sender implements QueueOwner {
   readonly compression: Compression
   readonly isTransactional: boolean
+  /** Whoever knows that the topic's limit is lower can lower this, which spares the splitting. */
+  batchBytes = BATCH_BYTES
   readonly #cluster: Cluster
   readonly #channel: Channel
   readonly #options: SenderOptions

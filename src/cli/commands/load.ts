@@ -1,0 +1,34 @@
+import { loadFile } from '../../load/load.js'
+import type { Compression } from '../../protocol/compression.js'
+import type { Cli } from '../cli.js'
+import { tableProgress } from '../table-progress.js'
+import { counted } from '../text.js'
+
+interface Options {
+  key?: string
+  partitions?: number
+  replicationFactor?: number
+  compression: Compression
+}
+
+export async function load(cli: Cli, topic: string, file: string, { key, ...options }: Options): Promise<void> {
+  let restoring: ReturnType<typeof tableProgress> | undefined
+  let loading: ReturnType<Cli['progress']> | undefined
+  const { rows, created } = await loadFile(() => cli.connect({ createsTopic: true }), topic, file, {
+    ...options,
+    ...(await cli.formats(topic)),
+    keyField: key,
+    partitioner: cli.options.partitioner,
+    signal: cli.signal,
+    onStart: (isNew) => {
+      cli.say(`${isNew ? 'Created the compacted topic' : 'Loading into'} "${topic}" ${cli.where}.`)
+      restoring = tableProgress(cli, topic)
+    },
+    onRestoreProgress: (status) => restoring?.(status),
+    onProgress: (progress) => {
+      loading ??= cli.progress('Loading')
+      loading(progress)
+    },
+  })
+  await cli.print({ topic, rows, created }, () => `Loaded ${counted(rows, 'row')} into "${topic}".`)
+}

@@ -1,0 +1,101 @@
+// set, get and delete.
+import { describePlace, isKeyfoldError, KeyfoldError, problemOf } from '../../base/errors.js'
+import type { WriteResult } from '../../client/write/producer.js'
+import type { Format } from '../../files/format.js'
+import { rawCodecs } from '../../files/raw-codecs.js'
+import { identityOf } from '../../table/key-rules.js'
+import type { Entry } from '../../table/readonly-table.js'
+import { keysOnly, oneKey } from '../../table/stores/partial.js'
+import type { Cli } from '../cli.js'
+import { usageError } from '../exit.js'
+import { tableProgress } from '../table-progress.js'
+import { withoutControls } from '../text.js'
+
+export async function get(cli: Cli, topic: string, keyText: string): Promise<void> {
+  const { keyFormat, valueFormat } = await cli.formats(topic)
+  const kf = await cli.connect()
+  const key = await encode(keyFormat, 'key', keyText)
+  const table = await kf.table(topic, {
+    ...rawCodecs(keyFormat),
+    store: oneKey(identityOf(keyFormat.codec, key)),
+    readOnly: true,
+    signal: cli.signal,
+    onProgress: tableProgress(cli, topic),
+  })
+  const entry = table.entry(key)
+  if (!entry) {
+    cli.say(`The key ${JSON.stringify(keyText)} is not in "${topic}".`)
+    return cli.markFailed()
+  }
+  const { value, partition, offset, timestamp } = entry
+  await valueFormat.codec.prepareDecode?.(value, 0, value.length)
+  if (cli.options.json) {
+    const lines = new (await import('../../files/line-writer.js')).LineWriter(keyFormat, valueFormat)
+    lines.add(key, value, '', `,"partition":${partition},"offset":${offset},"timestamp":${timestamp}`)
+    return cli.write(lines.take())
+  }
+  const text = decode(valueFormat, topic, entry)
+  await cli.write(`${process.stdout.isTTY ? withoutControls(text) : text}\n`)
+}
+
+export async function set(cli: Cli, topic: string, keyText: string, valueText: string): Promise<void> {
+  if (cli.options.valueFormat === 'json' && valueText.trim() === 'null') {
+    throw usageError('The value is null.', 'Use "keyfold delete" to remove a key.')
+  }
+  await write(cli, topic, keyText, valueText)
+}
+
+export function remove(cli: Cli, topic: string, keyText: string): Promise<void> {
+  return write(cli, topic, keyText, null)
+}
+
+async function write(cli: Cli, topic: string, keyText: string, valueText: string | null): Promise<void> {
+  const { signal } = cli
+  const { keyFormat, valueFormat } = await cli.formats(topic)
+  const kf = await cli.connect()
+  const table = await kf.table(topic, {
+    ...rawCodecs(keyFormat),
+    store: keysOnly(),
+    partitioner: cli.options.partitioner,
+    // Durable is enough, since this table is about to close.
+    visibleWithinMs: 0,
+    signal,
+    onProgress: tableProgress(cli, topic),
+  })
+  // After the topic is found, so that a mistyped name registers no schema.
+  const key = await encode(keyFormat, 'key', keyText)
+  const value = valueText === null ? null : await encode(valueFormat, 'value', valueText)
+  const { partition, offset } = await table
+    .writeBytes(key, value, { signal })
+    .catch((error) =>
+      isKeyfoldError(error, 'NOT_YET_VISIBLE') ? (error.details as unknown as WriteResult) : Promise.reject(error),
+    )
+  cli.say(`Wrote ${value ? 'a value' : 'a tombstone'} to "${topic}" ${cli.where}.`)
+  await cli.print({ topic, partition, offset }, () => `partition ${partition}, offset ${offset}`)
+}
+
+async function encode(format: Format, role: string, text: string): Promise<Buffer> {
+  await format.codec.prepareEncode?.()
+  try {
+    return format.fromText(text)
+  } catch (error) {
+    if (!isKeyfoldError(error, 'INVALID_JSON')) throw error
+    throw new KeyfoldError(error.code, {
+      message: `The ${role} can't be used. ${error.problem}`,
+      remedy: `Quote it for the shell, as in '{"a":1}' or '"text"', or use --${role}-format string.`,
+    })
+  }
+}
+
+function decode(format: Format, topic: string, { value, partition, offset }: Entry<Buffer, Buffer>): string {
+  try {
+    return format.toText(value)
+  } catch (cause) {
+    const place = { topic, partition, offset }
+    throw new KeyfoldError('DECODE_FAILED', {
+      message: `The value at ${describePlace(place)} is not in the ${format.name} format. ${problemOf(cause)}`,
+      remedy: 'Name its format with --value-format; base64 fits any.',
+      details: place,
+    })
+  }
+}

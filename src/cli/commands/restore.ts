@@ -1,0 +1,83 @@
+import { KeyfoldError } from '../../base/errors.js'
+import { LineWriter } from '../../files/line-writer.js'
+import { rawCodecs } from '../../files/raw-codecs.js'
+import type { Copy } from '../../table/copies.js'
+import type { ReadonlyTable } from '../../table/readonly-table.js'
+import { keysOnly } from '../../table/stores/partial.js'
+import type { Cli } from '../cli.js'
+import { tableProgress } from '../table-progress.js'
+
+interface Options {
+  follow?: boolean
+  count?: boolean
+}
+
+export async function restore(cli: Cli, topic: string, options: Options): Promise<void> {
+  const { keyFormat, valueFormat } = await cli.formats(topic)
+  const kf = await cli.connect()
+  const table = await kf.table<Buffer, Buffer, boolean>(topic, {
+    ...rawCodecs(keyFormat),
+    store: options.count ? keysOnly() : undefined,
+    readOnly: true,
+    signal: cli.signal,
+    onProgress: tableProgress(cli, topic),
+  })
+  if (options.count) return cli.print({ topic, count: table.size }, () => String(table.size))
+  const lines = new LineWriter(keyFormat, valueFormat)
+  if (options.follow) return printChanges(cli, lines, table)
+  // The connection closes first, so that a `load` at the other end of a pipe can have the data folder.
+  const state = await table.follower.detach(cli.signal)
+  await kf.close()
+  await print(cli, lines, state.scan())
+}
+
+async function print(cli: Cli, lines: LineWriter, chunks: Iterable<Copy[]> | AsyncIterable<Copy[]>): Promise<void> {
+  for await (const chunk of chunks) {
+    for (const { key, value } of chunk) {
+      const loading = lines.prepare(key, value)
+      if (loading) await loading
+      lines.add(key, value)
+      if (lines.isFull) await cli.write(lines.take())
+    }
+    cli.signal.throwIfAborted()
+  }
+  await cli.write(lines.take())
+}
+
+async function printChanges(cli: Cli, lines: LineWriter, table: ReadonlyTable<Buffer, Buffer, boolean>): Promise<void> {
+  const failure = new AbortController()
+  const signal = AbortSignal.any([cli.signal, failure.signal])
+  let idle: NodeJS.Immediate | undefined
+  let writing: Promise<void> | undefined
+  /** Changes come in bursts within one turn of the event loop, and each burst is one write. */
+  const flush = (): void => {
+    clearImmediate(idle)
+    idle = undefined
+    writing = cli.write(lines.take()).catch((error) => failure.abort(error))
+  }
+  try {
+    for await (const change of table.watch({ initial: true, signal })) {
+      if (change.type === 'reset') throw historyEnded(table.topic, change.reason)
+      const value = change.type === 'set' ? change.value : null
+      const loading = lines.prepare(change.key, value)
+      if (loading) await loading
+      lines.add(change.key, value)
+      if (lines.isFull) flush()
+      if (writing) await writing
+      writing = undefined
+      idle ??= setImmediate(flush)
+    }
+  } finally {
+    flush()
+    await writing
+  }
+  signal.throwIfAborted()
+}
+
+function historyEnded(topic: string, reason: string): KeyfoldError {
+  return new KeyfoldError('HISTORY_ENDED', {
+    message: `The lines printed so far no longer describe "${topic}" (${reason}).`,
+    remedy: 'Discard them, and run it again.',
+    details: { topic, reason },
+  })
+}

@@ -1,0 +1,60 @@
+import { isUtf8 } from 'node:buffer'
+import type { Cluster } from '../../client/cluster.js'
+import { listOffsets } from '../../client/offsets.js'
+import { readTopic } from '../../client/read/read-topic.js'
+import { LineWriter } from '../../files/line-writer.js'
+import type { RecordGroup, RecordHeader } from '../../protocol/records.js'
+import type { Cli } from '../cli.js'
+
+interface Options {
+  fromBeginning?: boolean
+  last?: number
+  follow?: boolean
+  uncommitted?: boolean
+}
+
+/** As Unix's tail does. */
+const DEFAULT_LAST = 10
+
+export async function tail(cli: Cli, topic: string, options: Options): Promise<void> {
+  const { follow, uncommitted } = options
+  const { signal } = cli
+  const { keyFormat, valueFormat } = await cli.formats(topic)
+  const { cluster } = await cli.connect()
+  const lines = new LineWriter(keyFormat, valueFormat)
+  const print = async (partition: number, group: RecordGroup): Promise<void> => {
+    for (let i = 0; i < group.count; i++) {
+      const key = group.key(i)
+      const value = group.value(i)
+      const loading = lines.prepare(key, value)
+      if (loading) await loading
+      const place = `"partition":${partition},"offset":${group.offset[i]},"timestamp":${group.timestamp[i]},`
+      lines.add(key, value, place, `,"headers":${JSON.stringify(group.headers(i).map(printable))}`)
+    }
+    if (lines.isFull) await cli.write(lines.take())
+  }
+  const from = options.fromBeginning ? 'start' : await nearEnds(cluster, topic, options, signal)
+  for await (const fetched of readTopic(cluster, topic, { from, follow, uncommitted, signal })) {
+    await fetched.forEachGroup((group) => print(fetched.partition, group))
+    if (fetched.bytes > 0) await cli.write(lines.take())
+  }
+}
+
+async function nearEnds(
+  cluster: Cluster,
+  topic: string,
+  { follow, uncommitted, last = follow ? 0 : DEFAULT_LAST }: Options,
+  signal: AbortSignal,
+): Promise<Map<number, number>> {
+  const partitions = (await cluster.topic(topic, signal)).partitions.map(({ index }) => index)
+  const [starts, ends] = await Promise.all([
+    listOffsets(cluster, topic, partitions, 'start', signal),
+    listOffsets(cluster, topic, partitions, uncommitted ? 'end' : 'stable', signal),
+  ])
+  return new Map([...ends].map(([partition, end]) => [partition, Math.max(starts.get(partition) ?? 0, end - last)]))
+}
+
+function printable({ name: key, value }: RecordHeader): object {
+  if (value && !isUtf8(value)) return { key, value_base64: value.toString('base64') }
+  return { key, value: value?.toString() ?? null }
+}

@@ -1,0 +1,8 @@
+import type { Codec } from '../codecs/codec.js'
+import { bytes } from '../codecs/primitives.js'
+import type { Format } from './format.js'
+
+/** Codecs for a table of undecoded bytes, which still takes a key's spellings for one key as its format does. */
+export function rawCodecs({ codec }: Format): { key: Codec<Buffer>; value: Codec<Buffer> } {
+  return { key: { ...bytes(), canonical: codec.canonical?.bind(codec) }, value: bytes() }
+}
