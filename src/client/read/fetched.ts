@@ -27,6 +27,8 @@ export interface FetchContext {
   leaderEpoch: number
   askedAtMs: number
   answeredAtMs: number
+  /** Whether this partition's records used up what was left of the fetch's byte limit. */
+  isFull?: boolean
 }
 
 const NO_BYTES = Buffer.alloc(0)
@@ -52,6 +54,10 @@ export class Fetched {
   readonly answeredAtMs: number
   /** The size of the whole batches. */
   bytes = 0
+  /** The part of `bytes` that aborted transactions wrote. Known after `forEachGroup`. */
+  abortedBytes = 0
+  /** Whether the byte limit may be why it ends where it does. */
+  readonly isAtLimit: boolean
   readonly #buffer: Buffer
   readonly #view: DataView
   readonly #aborted: NonNullable<PartitionAnswer['abortedTransactions']>
@@ -73,6 +79,7 @@ export class Fetched {
     this.askedAtMs = context.askedAtMs
     this.answeredAtMs = context.answeredAtMs
     this.#buffer = answer.records ?? NO_BYTES
+    this.isAtLimit = context.isFull ?? false
     this.#view = viewOf(this.#buffer)
     this.#aborted = answer.abortedTransactions?.sort((a, b) => a.firstOffset - b.firstOffset) ?? []
     this.#workspace = workspace
@@ -103,6 +110,11 @@ export class Fetched {
       if (pending instanceof Promise) await pending
       if (pacer.due) await pacer.rest()
     }
+  }
+
+  /** For reading batch headers, those of markers and aborted batches too. */
+  forEachBatch(visit: (view: DataView, at: number) => void): void {
+    for (let at = 0; at < this.bytes; at += batch.batchSize(this.#view, at)) visit(this.#view, at)
   }
 
   #survey(): void {
@@ -148,6 +160,7 @@ export class Fetched {
           if (isAborted && isControl && markerType(this.#buffer, view, at) === batch.MarkerType.Abort) {
             aborting.delete(batch.producerId(view, at))
           }
+          if (isAborted) this.abortedBytes += batch.batchSize(view, at)
           if (isAborted || isControl) continue
         }
         cursor.open(this.#buffer, view, at)

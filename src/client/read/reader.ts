@@ -210,12 +210,17 @@ export class Reader {
     const answers = new Map(response.topics[0]?.partitions.map((answer) => [answer.index, answer]))
     const isSilent = response.throttleTimeMs === 0 && [...answers.values()].every(({ records }) => !records?.length)
     const failed = new Map<number, Assignment[]>()
+    let roomBytes = maxBytes
     for (const assignment of asked) {
       const answer = answers.get(assignment.partition)
+      roomBytes -= answer?.records?.length ?? 0
       // A broker that enforces a quota answers with no partitions, and holds the next request back by itself.
       if (!answer || !this.#holds(assignment)) assignment.isBusy = false
       else if (answer.errorCode === Code.None)
-        arrival.parts.push([assignment, this.#accept(assignment, answer, times, isSilent)])
+        arrival.parts.push([
+          assignment,
+          this.#accept(assignment, answer, { ...times, isFull: roomBytes <= 0 }, isSilent),
+        ])
       else failed.set(answer.errorCode, [...(failed.get(answer.errorCode) ?? []), assignment])
     }
     for (const [code, assignments] of failed) {
@@ -248,13 +253,13 @@ export class Reader {
   #accept(
     assignment: Assignment,
     answer: PartitionAnswer,
-    times: { askedAtMs: number; answeredAtMs: number },
+    context: { askedAtMs: number; answeredAtMs: number; isFull: boolean },
     isSilent: boolean,
   ): Fetched {
     const { partition, position, batchEpoch, leaderEpoch = -1, silentUpTo } = assignment
     const fetched = new Fetched(
       answer,
-      { topic: this.#topic.name, from: position, batchEpoch, leaderEpoch, ...times },
+      { topic: this.#topic.name, from: position, batchEpoch, leaderEpoch, ...context },
       this.#workspace,
     )
     const end = this.#options.uncommitted ? answer.highWatermark : answer.lastStableOffset
