@@ -1,0 +1,21 @@
+import { join } from 'node:path'
+import { afterAll } from 'vitest'
+import { tempDir } from '../../test/support/paths.js'
+import { builtLogSuite } from '../../test/support/table/built-logs.js'
+import { ruleSuite } from '../../test/support/table/rules.js'
+import { memory } from '../index.js'
+
+const dir = tempDir('table')
+afterAll(dir.remove)
+let places = 0
+const inFolder = (open) => () => {
+  const path = join(dir.path, `store-${places++}`)
+  return () => open(path)
+}
+
+const kinds = [{ name: 'memory', isDurable: false, place: () => memory }]
+
+for (const kind of kinds) {
+  ruleSuite(kind)
+  builtLogSuite(kind, 25)
+}
