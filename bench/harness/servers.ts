@@ -7,7 +7,7 @@ import { type Child, launch, run } from '../../test/support/process.js'
 import type { Bench } from './bench.js'
 
 /** The built command. */
-export const keyfoldCli = join(repoDir, 'dist/keyfold.js')
+export const keyfoldCli = join(repoDir, 'dist/keyfold.cjs')
 
 const CLEAN_TIMEOUT_MS = 600_000
 /** Linux reports CPU time in hundredths of a second. */

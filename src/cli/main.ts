@@ -1,4 +1,3 @@
-#!/usr/bin/env node
 import { CommanderError } from 'commander'
 import { addCommands } from './commands.js'
 import { ExitCode } from './exit.js'

@@ -1,6 +1,8 @@
 // Text for people.
 import { lazyModule } from '../base/lazy.js'
 
+export { byteSize, counted } from '../inspect/words.js'
+
 const tables = lazyModule<typeof import('cli-table3')>('cli-table3')
 
 const BORDERS = [
@@ -23,16 +25,4 @@ export function columns(head: string[], rows: (string | number)[][]): string {
 /** Spells out the control characters with which a record or a broker could drive the terminal. */
 export function withoutControls(text: string): string {
   return text.replace(/[^\P{Cc}\n\t]/gu, (control) => `\\u${control.charCodeAt(0).toString(16).padStart(4, '0')}`)
-}
-
-/** Such as "1 row" or "1,200 rows". Not by `toLocaleString`, whose first call costs as much as a small command. */
-export function counted(count: number, noun: string): string {
-  return `${String(count).replace(/\B(?=(\d{3})+$)/g, ',')} ${noun}${count === 1 ? '' : 's'}`
-}
-
-/** Such as "1.2 MB". */
-export function byteSize(bytes: number): string {
-  const units = ['B', 'kB', 'MB', 'GB', 'TB']
-  const power = Math.min(units.length - 1, Math.floor(Math.log10(Math.max(1, bytes)) / 3))
-  return `${(bytes / 1000 ** power).toFixed(power === 0 ? 0 : 1)} ${units[power]}`
 }

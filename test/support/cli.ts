@@ -27,7 +27,7 @@ async function build(): Promise<string> {
       }),
     join(repoDir, '.cache'),
   )
-  return join(dir, 'dist/keyfold.js')
+  return join(dir, 'dist/keyfold.cjs')
 }
 
 /** Keeps the developer's own settings away from the command under test. */

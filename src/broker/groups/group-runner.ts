@@ -1,4 +1,3 @@
-import { randomUUID } from 'node:crypto'
 import { Code } from '../../protocol/codes.js'
 import {
   dismiss,
@@ -76,7 +75,7 @@ export class GroupRunner {
     running ??= { group: newGroup(groupId), changedMs: this.#services.clock.now(), bytes: 0 }
     this.groups.set(groupId, running)
     const settings = {
-      freshMemberId: `${profile.groupInstanceId ?? profile.clientId}-${randomUUID()}`,
+      freshMemberId: `${profile.groupInstanceId ?? profile.clientId}-${crypto.randomUUID()}`,
       initialRebalanceDelayMs: this.#initialRebalanceDelayMs,
     }
     return new Promise((reply) => this.#run(running, (group, step) => join(group, step, request, settings, reply)))

@@ -1,3 +1,5 @@
+import { isKeyfoldError } from '../../base/errors.js'
+import type { Cluster } from '../../client/cluster.js'
 import type { Compaction, PartitionCompaction } from '../../client/compact.js'
 import type { CleanerWait } from '../../protocol/messages/keyfold.js'
 import type { Cli } from '../cli.js'
@@ -13,9 +15,23 @@ const LEFT_BEHIND: Partial<Record<CleanerWait, string>> = {
 
 export async function compact(cli: Cli, topic: string): Promise<void> {
   const kf = await cli.connect()
-  const result = await kf.topics.compact(topic, { signal: cli.signal })
+  const result = await kf.topics
+    .compact(topic, { signal: cli.signal })
+    .catch((error) => (isKeyfoldError(error, 'COMPACT_UNSUPPORTED') ? undefined : Promise.reject(error)))
+  if (!result) return printOutlook(cli, kf.cluster, topic)
   cli.say(`Compacted "${topic}" ${cli.where}.`)
-  await cli.print({ topic, ...result }, () => [summary(result), ...leftBehind(result.partitions)].join('\n'))
+  await cli.print({ compacted: true, topic, ...result }, () =>
+    [summary(result), ...leftBehind(result.partitions)].join('\n'),
+  )
+}
+
+async function printOutlook(cli: Cli, cluster: Cluster, topic: string): Promise<void> {
+  const { cleanerOutlook } = await import('../../inspect/cleaner-outlook.js')
+  const outlook = await cleanerOutlook(cluster, topic, { signal: cli.signal })
+  cli.say(`Nothing was compacted: Apache Kafka cleans only by itself. This is an estimate of what it is waiting for.`)
+  await cli.print({ compacted: false, ...outlook }, () =>
+    outlook.partitions.map(({ partition, sentence }) => `Partition ${partition}: ${sentence}`).join('\n'),
+  )
 }
 
 function summary({ recordsRemoved, tombstonesRemoved, bytesBefore, bytesAfter, durationMs }: Compaction): string {
