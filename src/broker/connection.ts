@@ -89,8 +89,9 @@ export class Connection implements FrameSink {
   /** Pages that nothing has written take no memory, so it is enough to stop reading until the bytes are granted. */
   allocate(size: number): Buffer {
     if (this.#isClosed) throw new Error('The connection is closed.')
+    const frame = this.#host.frames.take(size)
     const lease = this.#requests.take(size)
-    this.#arriving = new Exchange(this.#host.frames.take(size), lease, this.#responses)
+    this.#arriving = new Exchange(frame, lease, this.#responses)
     if (this.#sending.size === 0) this.#progressAt = performance.now()
     if (lease.granted) {
       this.#framesAwaitingMemory++
@@ -100,7 +101,7 @@ export class Connection implements FrameSink {
         this.#regulate()
       })
     }
-    return this.#arriving.frame
+    return frame
   }
 
   onFrame(): void {

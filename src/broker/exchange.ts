@@ -30,6 +30,10 @@ export class Exchange implements Reply {
     return this.frame.length >= 2 && this.frame.readInt16BE(0) === Produce.key
   }
 
+  get isMemoryScarce(): boolean {
+    return this.#responses.isScarce()
+  }
+
   reserve(bytes: number): Promise<void> | undefined {
     if (this.#isReleased) return undefined
     this.#responseLease = this.#responses.take(bytes)

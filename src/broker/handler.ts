@@ -18,6 +18,8 @@ export interface Services {
 
 /** How a handler's answer is sent. */
 export interface Reply {
+  /** Whether an answer that may be small or large should be small. */
+  readonly isMemoryScarce: boolean
   /** Waits until the broker can spare `bytes` for this answer. They are given back once it is sent. */
   reserve(bytes: number): Promise<void> | undefined
   /** Calls `recycle` if and when the answer's buffers may be used again. */

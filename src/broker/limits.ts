@@ -47,6 +47,9 @@ export const MAX_PENDING_REQUEST_BYTES = 16 * MiB
 /** The records in one fetch response, beyond its first batch. Larger responses are no faster, and cost memory. */
 export const MAX_FETCH_BYTES = 16 * MiB
 
+/** The same while memory is scarce, so that many readers get a little rather than a few a lot. */
+export const SCARCE_FETCH_BYTES = 1 * MiB
+
 /** Topics or configs named in one request. Each is answered with dozens of fields, far more than it took to ask. */
 export const MAX_REQUEST_RESOURCES = 20_000
 

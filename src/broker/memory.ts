@@ -12,6 +12,8 @@ export interface Lease {
 export interface Account {
   /** Whether it holds more than the allowance, and so may keep others waiting. */
   readonly isLarge: boolean
+  /** Whether half of the whole budget is in use. */
+  isScarce(): boolean
   /** Queues for `bytes`. */
   take(bytes: number): Lease
   /** Counts `bytes` that exist already, and so can't wait. */
@@ -48,6 +50,7 @@ export class MemoryBudget {
       get isLarge() {
         return holder.bytes > CONNECTION_ALLOWANCE_BYTES
       },
+      isScarce: () => this.used > this.#limit / 2,
       take: (bytes) => {
         const isSmall = holder.bytes + bytes <= CONNECTION_ALLOWANCE_BYTES
         return this.#lease(holder, bytes, isSmall || (!this.hasWaiters && this.#fits(bytes)))

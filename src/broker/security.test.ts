@@ -1,3 +1,4 @@
+import { once } from 'node:events'
 import { existsSync, readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { Kafka, logLevel } from 'kafkajs'
@@ -137,6 +138,22 @@ describe('a listener with users', () => {
     client.stream.write(Buffer.concat([Buffer.of(0, 0, 0, text.length), Buffer.from(text)]))
     expect(String(await client.nextFrame())).toMatch(/^r=abc\w+,s=.+,i=4096$/)
     await expect(client.request(Metadata, {})).rejects.toThrow('closed')
+  })
+
+  test('a bare PLAIN token logs in, and a wrong one closes the connection', async () => {
+    const logIn = async (password) => {
+      using client = await rawClient(broker.address)
+      await client.request(SaslHandshake, { mechanism: 'PLAIN' }, 0)
+      // The answer is an empty frame, which no Kafka response is.
+      const [reader] = client.stream.listeners('data')
+      const text = `\0ada\0${password}`
+      client.stream.off('data', reader).write(Buffer.concat([Buffer.of(0, 0, 0, text.length), Buffer.from(text)]))
+      await Promise.race([once(client.stream, 'data'), client.closed])
+      client.stream.on('data', reader)
+      return (await client.request(Metadata, {})).clusterId
+    }
+    expect(await logIn(users.ada)).toBe(broker.logs.clusterId)
+    await expect(logIn('wrong')).rejects.toThrow('closed')
   })
 
   test('a request before login may only be small', async () => {

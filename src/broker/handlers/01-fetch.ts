@@ -3,7 +3,7 @@ import type { RequestOf, ResponseInit } from '../../protocol/api.js'
 import { Code } from '../../protocol/codes.js'
 import { Fetch, Isolation } from '../../protocol/messages/data.js'
 import { handler, type RequestContext } from '../handler.js'
-import { MAX_FETCH_BYTES } from '../limits.js'
+import { MAX_FETCH_BYTES, SCARCE_FETCH_BYTES } from '../limits.js'
 import { epochErrorCode, outcomeOf } from '../topics.js'
 import { holdsZstd } from '../zstd.js'
 
@@ -118,7 +118,8 @@ async function readAll(sources: Source[], request: Request, context: RequestCont
   if (readable.length === 0) return
   const isolation = request.isolationLevel
   const wanted = readable.reduce((sum, { maxBytes }) => sum + maxBytes, 0)
-  let room = Math.min(wanted, Math.max(request.maxBytes, 1), MAX_FETCH_BYTES)
+  const limit = context.reply.isMemoryScarce ? SCARCE_FETCH_BYTES : MAX_FETCH_BYTES
+  let room = Math.min(wanted, Math.max(request.maxBytes, 1), limit)
   // The first batch comes whole whatever the limits, so that a reader always gets on.
   await context.reply.reserve(Math.max(room, Math.min(readable[0].log.topic.config.maxMessageBytes, MAX_FETCH_BYTES)))
   for (let next = 0; next < readable.length && room > 0 && !context.signal.aborted; ) {
