@@ -62,16 +62,7 @@ export function kafkaServer(bench: Bench): Promise<Server> {
 /** A new `keyfold serve` on an empty folder. */
 export async function startKeyfoldServer(): Promise<Server> {
   const dir = tempDir('bench')
-  const child = launch(process.execPath, [
-    keyfoldCli,
-    'serve',
-    '--data',
-    dir.path,
-    '--port',
-    '0',
-    '--console-port',
-    '0',
-  ])
+  const child = launch(process.execPath, [keyfoldCli, 'serve', '--data', dir.path, '--port', '0'])
   const [, address] = await child.waitForOutput(/listening on (\S+)\n/)
   async function clean(topic: string, onStart?: () => Promise<unknown>): Promise<number> {
     await onStart?.()
