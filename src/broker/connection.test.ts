@@ -151,7 +151,7 @@ describe('limits', () => {
     const { broker, open, reasons } = await setUp({ limits })
     await fill(broker, 4)
     let peak = 0
-    for (const deaf of await Promise.all(Array.from({ length: 10 }, open))) {
+    for (const deaf of await Promise.all(Array.from({ length: 20 }, open))) {
       deaf.stream.pause()
       for (let i = 0; i < 20; i++) deaf.send(Fetch, fetchRequest('t', 0, { maxBytes: 4 * MiB }), 12)
     }
