@@ -54,8 +54,8 @@ test('no acknowledged write is lost and each key keeps its order, while leaders 
     await moreWrites()
     const { leader } = (await kf.topics.describe(topic)).partitions[partition]
     // The codec holds the restore at its first record until the leader is dead.
-    let killed: Promise<void> | undefined
-    const value = { ...string(), prepareDecode: () => (killed ? undefined : (killed = kafka.kill(leader))) }
+    const victims = [leader]
+    const value = { ...string(), prepareDecode: () => (victims.length > 0 ? kafka.kill(victims.pop()) : undefined) }
     restores.push(await kf.table(topic, { value, readOnly: true, fetchBytes: 1024 }))
     await moreWrites()
     await kafka.restart(leader)
