@@ -5,11 +5,11 @@ import { javaRestore, kafkaWorkload, launchJava, type Variant } from '../harness
 
 const JAVA = 'Java, warm'
 const JAVA_FLAGS = ['-Xms4g', '-Xmx4g', '-Xmn2g', '-XX:+AlwaysPreTouch', '-XX:+UseParallelGC']
-/** `fetchBytes` is the limit per partition. */
+/** `fetchBytes` is the limit per partition. Of 32 KiB to 4 MiB, these took each client the least CPU time. */
 const NODE_PEERS = [
-  { name: 'KafkaJS', script: 'restore-kafkajs.js', fetchBytes: 1 << 20 },
-  { name: '@platformatic/kafka', script: 'restore-platformatic.js', fetchBytes: 1 << 20 },
-  { name: '@kafkats/client', script: 'restore-kafkats.js', fetchBytes: 1 << 20 },
+  { name: 'KafkaJS', script: 'restore-kafkajs.js', fetchBytes: 128 * 1024 },
+  { name: '@platformatic/kafka', script: 'restore-platformatic.js', fetchBytes: 32 * 1024 },
+  { name: '@kafkats/client', script: 'restore-kafkats.js', fetchBytes: 128 * 1024 },
 ]
 const NODE = NODE_PEERS.map(({ name }) => name)
 
