@@ -12,6 +12,9 @@ export const RETRY_FOR_MS = 60_000
 /** One fetch. A reader holds two per broker: one that it parses, and one that is arriving. */
 export const FETCH_BYTES = 4 * MiB
 
+/** For readers that index keys: staying on one partition keeps its keys in the processor's cache. */
+export const LONG_TURN_BYTES = 256 * MiB
+
 /** How long a broker holds a fetch that has nothing to return. */
 export const FETCH_WAIT_MS = 500
 

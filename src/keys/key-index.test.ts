@@ -17,7 +17,7 @@ function set(index, key, value) {
 
 function contents(index) {
   const found = []
-  index.forEach(() => found.push([index.key().toString(), index.value().toString()]))
+  index.forEach(() => void found.push([index.key().toString(), index.value().toString()]))
   return found
 }
 

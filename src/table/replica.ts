@@ -2,6 +2,7 @@ import { KeyfoldError } from '../base/errors.js'
 import type { Cluster, TopicMetadata } from '../client/cluster.js'
 import { describeConfigs } from '../client/configs.js'
 import { isRetriable } from '../client/faults.js'
+import { LONG_TURN_BYTES } from '../client/limits.js'
 import { listOffsets } from '../client/offsets.js'
 import { topicRecreated } from '../client/read/history.js'
 import { Reader } from '../client/read/reader.js'
@@ -80,7 +81,7 @@ export class Replica {
     this.#layout = layoutOf(context, topic)
     this.#dormant = new Map(saved?.partitions.map((checkpoint) => [checkpoint.partition, checkpoint]))
     this.#hasStrays = saved?.hasStrays ?? false
-    this.reader = new Reader(context.cluster, topic, { fetchBytes: context.fetchBytes })
+    this.reader = new Reader(context.cluster, topic, { fetchBytes: context.fetchBytes, turnBytes: LONG_TURN_BYTES })
     // A tombstone is kept in case an older value of its key is still to be read from another partition.
     context.store.keepsTombstones = !context.shardBy && topic.partitions.length > 1
   }

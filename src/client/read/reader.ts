@@ -14,6 +14,8 @@ export interface ReaderOptions {
   /** How long faults may go on before `next` gives up. Defaults to the cluster's `retryForMs`. */
   patienceMs?: number
   fetchBytes?: number
+  /** How much of one partition's backlog to read before the next gets its turn. By default, one fetch. */
+  turnBytes?: number
 }
 
 interface Assignment {
@@ -30,6 +32,8 @@ interface Assignment {
   /** Being fetched, waiting after a fault, or fetched and not yet handed over. */
   isBusy: boolean
   isPaused: boolean
+  /** Read since it last went to the back of the line. */
+  servedBytes: number
   failures: number
   failingSince: number
 }
@@ -91,6 +95,7 @@ export class Reader {
       silentUpTo: undefined,
       isBusy: false,
       isPaused: false,
+      servedBytes: 0,
       failures: 0,
       failingSince: 0,
     })
@@ -271,7 +276,9 @@ export class Reader {
     assignment.readableEnd = end
     if (assignment.failures > 0) this.trouble = undefined
     assignment.failures = 0
-    if (fetched.bytes > 0) {
+    assignment.servedBytes += fetched.bytes
+    if (fetched.bytes > 0 && (fetched.to >= end || assignment.servedBytes > (this.#options.turnBytes ?? 0))) {
+      assignment.servedBytes = 0
       this.#assignments.delete(partition)
       this.#assignments.set(partition, assignment)
     }
