@@ -26,6 +26,10 @@ class Properties {
     this.#values = getProperties(text)
   }
 
+  get hasSecuritySettings(): boolean {
+    return Object.keys(this.#values).some((name) => /^(ssl|sasl)\./.test(name))
+  }
+
   /** The first of these that is set. */
   get(...names: string[]): string | undefined {
     return names.map((name) => this.#values[name]?.trim()).find((value) => value !== undefined)
@@ -60,8 +64,7 @@ class Properties {
 export async function readCommandConfig(file: string): Promise<CommandConfig> {
   const properties = new Properties(file, String(await readOptionFile('--command-config', file)))
   const protocol = properties.oneOf(PROTOCOLS, 'security.protocol')
-  const securing = ['sasl.jaas.config', 'sasl.username', 'ssl.truststore.location', 'ssl.ca.location']
-  if (!protocol && properties.get(...securing)) {
+  if (!protocol && properties.hasSecuritySettings) {
     throw properties.invalid(
       'there are TLS or SASL settings but no security.protocol, so they would not be used.',
       `Set it to one of ${PROTOCOLS.join(', ')}.`,
