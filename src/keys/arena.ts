@@ -34,6 +34,16 @@ function sizeClass(size: number): number {
 const NO_BYTES: Buffer = Buffer.alloc(0)
 const NO_VIEW = new DataView(new ArrayBuffer(0))
 
+export interface ArenaShape {
+  pageSizes: number[]
+  pageEnds: number[]
+  unusedPages: number[]
+  oldPages: number[]
+  page: number
+  evacuatedTo: number
+  liveBytes: number
+}
+
 /**
  * Off-heap blocks, with a free list per size. When sizes drift, as with values that only grow, freed blocks find no
  * taker; `evacuate` then moves what lives to new pages a little at a time, and lets the old ones go.
@@ -51,6 +61,39 @@ export class Arena {
   #page = 0
   #oldPages = new Set<number>()
   #evacuatedTo = 0
+
+  /** An arena that equals the one with this shape, once its `memory` has been filled from that one's. */
+  static ofShape(shape: ArenaShape): Arena {
+    const arena = new Arena()
+    for (const [page, size] of shape.pageSizes.entries()) {
+      arena.#setPage(page, size)
+      arena.#pageEnds[page] = shape.pageEnds[page]
+      arena.usedBytes += shape.pageEnds[page]
+    }
+    arena.#unusedPages.push(...shape.unusedPages)
+    arena.#oldPages = new Set(shape.oldPages)
+    arena.#page = shape.page
+    arena.#evacuatedTo = shape.evacuatedTo
+    arena.liveBytes = shape.liveBytes
+    return arena
+  }
+
+  get shape(): ArenaShape {
+    return {
+      pageSizes: this.buffers.map(({ length }) => length),
+      pageEnds: [...this.#pageEnds],
+      unusedPages: [...this.#unusedPages],
+      oldPages: [...this.#oldPages],
+      page: this.#page,
+      evacuatedTo: this.#evacuatedTo,
+      liveBytes: this.liveBytes,
+    }
+  }
+
+  get memory(): Buffer[] {
+    const pages = this.buffers.map((buffer, page) => buffer.subarray(0, this.#pageEnds[page]))
+    return [Buffer.from(this.#freeLists.buffer), ...pages]
+  }
 
   /** `size` comes from `blockSize`, and is at least 16. */
   allocate(size: number): number {
@@ -114,18 +157,21 @@ export class Arena {
       })
     }
     const size = Math.max(neededBytes, Math.min(MAX_PAGE_BYTES, Math.max(FIRST_PAGE_BYTES, this.liveBytes)))
-    const buffer = Buffer.allocUnsafeSlow(size)
-    this.buffers[page] = buffer
-    this.views[page] = new DataView(buffer.buffer)
-    this.#pageEnds[page] = 0
+    this.#setPage(page, size)
     this.#page = page
+  }
+
+  #setPage(page: number, size: number): void {
+    // Zeroed, or the padding of blocks would carry other memory of this process into a snapshot file.
+    this.buffers[page] = size === 0 ? NO_BYTES : Buffer.alloc(size)
+    this.views[page] = size === 0 ? NO_VIEW : new DataView(this.buffers[page].buffer)
+    this.#pageEnds[page] = 0
   }
 
   #release(page: number): void {
     this.usedBytes -= this.#pageEnds[page]
-    this.buffers[page] = NO_BYTES
-    this.views[page] = NO_VIEW
-    this.#pageEnds[page] = this.#evacuatedTo = 0
+    this.#setPage(page, 0)
+    this.#evacuatedTo = 0
     this.#oldPages.delete(page)
     this.#unusedPages.push(page)
   }

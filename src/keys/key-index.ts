@@ -1,4 +1,4 @@
-import { Arena, blockSize, pageOf, positionOf } from './arena.js'
+import { Arena, type ArenaShape, blockSize, pageOf, positionOf } from './arena.js'
 import { copyBytes, hashBytes, sameBytes } from './bytes.js'
 
 /** An entry: this header, the key, the value. Offsets have 48 bits and partitions 16. */
@@ -25,6 +25,14 @@ export interface KeyColumns {
   readonly view: DataView
   readonly keyStart: Int32Array
   readonly keyLength: Int32Array
+}
+
+/** With its `memory`, all of an index. Plain JSON. Snapshot files hold both, so a new layout needs a new format there. */
+export interface IndexShape {
+  seed: number
+  size: number
+  slotBits: number
+  arena: ArenaShape
 }
 
 /**
@@ -54,9 +62,32 @@ export class KeyIndex {
   #shift = 32 - FIRST_SLOT_BITS
   #hashes = new Int32Array(0)
   #allocatedBytes = 0
-  readonly #arena = new Arena()
-  /** Random, so that no set of keys is slow in every process. */
-  readonly #seed = (Math.random() * TWO_32) | 0
+  readonly #arena: Arena
+  readonly #seed: number
+
+  /** The seed is random, so that no set of keys is slow in every process. */
+  constructor(seed: number = (Math.random() * TWO_32) | 0, arena: Arena = new Arena()) {
+    this.#seed = seed
+    this.#arena = arena
+  }
+
+  /** An index that equals the one with this shape, once its `memory` has been filled from that one's. */
+  static ofShape({ seed, size, slotBits, arena }: IndexShape): KeyIndex {
+    const index = new KeyIndex(seed, Arena.ofShape(arena))
+    index.size = size
+    index.#slots = new Int32Array(2 * 2 ** slotBits)
+    index.#shift = 32 - slotBits
+    return index
+  }
+
+  get shape(): IndexShape {
+    return { seed: this.#seed, size: this.size, slotBits: 32 - this.#shift, arena: this.#arena.shape }
+  }
+
+  /** Views of all that the index holds. */
+  get memory(): Buffer[] {
+    return [Buffer.from(this.#slots.buffer), ...this.#arena.memory]
+  }
 
   /** Memory in use. */
   get bytes(): number {
@@ -117,6 +148,14 @@ export class KeyIndex {
     this.#allocate(view, start, length, valueLength, 0)
     this.#slots[this.#slot] = this.#hash
     if (++this.size > (this.#slots.length / 2) * MAX_LOAD) this.#grow()
+  }
+
+  /** For an index that serves as a set. False if the key was there already. */
+  add(key: Buffer): boolean {
+    const view = new DataView(key.buffer, key.byteOffset, key.length)
+    if (this.seek(this.hash(view, 0, key.length), view, 0, key.length)) return false
+    this.insert(view, 0, key.length, 0)
+    return true
   }
 
   /** Makes room for a value of another length. The value's bytes, place and timestamp must be written anew. */

@@ -44,6 +44,12 @@ export function winnerOf(copies: readonly Copy[]): Copy | undefined {
   return winner
 }
 
+/** The winner, if it is a value. */
+export function liveWinnerOf(copies: readonly Copy[]): Copy | undefined {
+  const winner = winnerOf(copies)
+  return winner?.value ? winner : undefined
+}
+
 /** Tombstones matter only while they hide a value, or while one may still be read from another partition. */
 export function isOnlyTombstones(copies: readonly Copy[]): boolean {
   return copies.every(({ value }) => value === null)

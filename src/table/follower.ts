@@ -9,7 +9,8 @@ import { Intake } from './intake.js'
 import { layoutOf, type Removal, Replica, type ReplicaContext, readRetentionMs } from './replica.js'
 import type { Checkpoint, OpenedStore, Store } from './store.js'
 
-export type RebuildReason = 'topic-recreated' | 'log-truncated' | 'offset-out-of-range' | 'layout-changed'
+export type RebuildReason =
+  'topic-recreated' | 'log-truncated' | 'offset-out-of-range' | 'layout-changed' | 'store-lost'
 
 const REBUILD_REASONS: Record<string, RebuildReason> = {
   TOPIC_RECREATED: 'topic-recreated',
@@ -17,6 +18,7 @@ const REBUILD_REASONS: Record<string, RebuildReason> = {
   LOG_TRUNCATED: 'log-truncated',
   OFFSET_OUT_OF_RANGE: 'offset-out-of-range',
   PARTITIONS_ADDED: 'layout-changed',
+  STORE_LOST: 'store-lost',
 }
 
 export type FollowerOptions = Omit<ReplicaContext, 'store' | 'intake' | 'persist' | 'write'>
@@ -68,11 +70,12 @@ export class Follower {
       persist: (attempt) => this.#persist(attempt, isRetriable),
       write: (change, removal) => this.#write(change, removal),
     }
+    store.persist = this.#context.persist
     setMaxListeners(0, this.#stopping.signal)
   }
 
-  start(topic: TopicMetadata, checkpoint: OpenedStore['checkpoint']): void {
-    this.#done = this.#run(topic, checkpoint)
+  start(topic: TopicMetadata, opened: Omit<OpenedStore, 'store'>): void {
+    this.#done = this.#run(topic, opened)
     void this.#keepSurveying()
   }
 
@@ -152,11 +155,11 @@ export class Follower {
     return this.store
   }
 
-  async #run(firstTopic: TopicMetadata, checkpoint: Checkpoint | undefined): Promise<void> {
+  async #run(firstTopic: TopicMetadata, { checkpoint, isDamaged }: Omit<OpenedStore, 'store'>): Promise<void> {
     try {
       let topic = firstTopic
       let saved = checkpoint
-      let reason = saved && mismatchOf(saved, topic, layoutOf(this.#context, topic))
+      let reason = isDamaged ? 'store-lost' : saved && mismatchOf(saved, topic, layoutOf(this.#context, topic))
       while (true) {
         if (reason) {
           topic = await this.#startOver(reason)
@@ -215,7 +218,7 @@ export class Follower {
 
   /** Empties the store, once the topic is there to fill it from. */
   async #startOver(reason: RebuildReason): Promise<TopicMetadata> {
-    if (this.#context.keepExpired && this.store.size > 0) {
+    if (this.#context.keepExpired && (this.store.size > 0 || reason === 'store-lost')) {
       throw new KeyfoldError('REBUILD_NEEDED', {
         message: `The table of "${this.topicName}" needs a rebuild (${reason}), which would lose the keys that only its store still has.`,
         remedy: 'Copy the store, then open the table once without keepExpired.',

@@ -1,4 +1,6 @@
+import { deferred } from '../base/async.js'
 import { KeyfoldError } from '../base/errors.js'
+import type { MetricsRegistry } from '../base/metrics.js'
 import type { Cluster } from '../client/cluster.js'
 import { type CreateTopicOptions, Topics } from '../client/topics.js'
 import { bindCodec, type Codec } from '../codecs/codec.js'
@@ -10,6 +12,7 @@ import { Decoder } from './decoder.js'
 import { Follower } from './follower.js'
 import type { Codecs } from './intake.js'
 import { VISIBLE_WITHIN_MS } from './limits.js'
+import { tableMetrics } from './metrics.js'
 import { ReadonlyTable } from './readonly-table.js'
 import { type GroupOptions, Shard } from './shard.js'
 import type { TableStatus } from './status.js'
@@ -39,6 +42,8 @@ export interface TableOptions<K = string, V = unknown, Sync extends boolean = tr
   keepExpired?: boolean
   /** How long a durable write waits to become visible. Default 30,000. */
   visibleWithinMs?: number
+  /** A prom-client registry, which has the table's metrics until it is closed. */
+  metrics?: MetricsRegistry
   /** Cancels the opening. */
   signal?: AbortSignal
   /** Called as the restore advances, and during any later repair or rebuild. */
@@ -66,7 +71,7 @@ export async function openTable<K, V, Sync extends boolean>(
   const Member = group === undefined ? undefined : (await import('../client/groups/member.js')).GroupMember
 
   const storeOption: StoreOption = options.store ?? memory()
-  const { store, checkpoint } = await openStore(storeOption, cluster, name, signal)
+  const { store, ...opened } = await openStore(storeOption, cluster, name, signal)
   const codecs = { key, value } as Codecs
   const { keepExpired = false, fetchBytes } = options
   const follower = new Follower(
@@ -74,7 +79,8 @@ export async function openTable<K, V, Sync extends boolean>(
     name,
     store,
   )
-  follower.start(topic, checkpoint)
+  follower.start(topic, opened)
+  const closed = deferred()
   let table: ReadonlyTable<K, V, Sync> | undefined
   try {
     const shard =
@@ -84,7 +90,10 @@ export async function openTable<K, V, Sync extends boolean>(
       shard,
       decoder: new Decoder(name, key, value),
       isSync: storeOption.isSync,
-      onClose: () => table && handles.onClose(table),
+      onClose() {
+        closed.resolve()
+        if (table) handles.onClose(table)
+      },
     }
     const { compression, stopOnFailure, visibleWithinMs = VISIBLE_WITHIN_MS } = options
     table = readOnly
@@ -96,6 +105,7 @@ export async function openTable<K, V, Sync extends boolean>(
           visibleWithinMs,
         })
     handles.onOpen(table)
+    if (options.metrics) await reportMetrics(table, options.metrics, closed.promise)
     if (options.onProgress) void reportProgress(table, options.onProgress)
     if (options.wait !== false) await follower.until(() => follower.isReady, signal)
     return table
@@ -126,6 +136,16 @@ async function openStore(
     message: `The store holds the topic "${savedTopic}", not "${topic}".`,
     remedy: 'Give each table a folder, file or prefix of its own.',
   })
+}
+
+/** A table that has failed stays in the registry, as not ready, until it is closed. */
+async function reportMetrics(
+  table: Pick<ReadonlyTable, 'topic' | 'status'>,
+  registry: MetricsRegistry,
+  closed: Promise<void>,
+): Promise<void> {
+  const remove = await tableMetrics.add(registry, { topic: table.topic }, () => table.status)
+  void closed.then(remove)
 }
 
 async function reportProgress<K, V, Sync extends boolean>(

@@ -7,7 +7,7 @@ import type { PartitionState } from './partition-state.js'
 /** Reads answer in `ready`, and in `catching-up` and `repairing` once the table has been ready. */
 export type TableState = 'restoring' | 'ready' | 'catching-up' | 'repairing' | 'rebuilding' | 'failed' | 'closed'
 
-/** `connection` is to a broker, or to a codec's schema registry. */
+/** `connection` is to a broker, to Redis, or to a codec's schema registry. */
 export type Wait = 'records' | 'transaction' | 'repair' | 'connection' | 'topic' | 'group'
 
 export interface PartitionStatus {

@@ -29,6 +29,9 @@ export interface Checkpoint {
 /** Told each time a key's winner changes visibly (see `isChange`), in order. The copies last only for the call. */
 export type ChangeListener = (before: Copy | undefined, after: Copy | undefined) => void
 
+/** Runs a request through outages: again and again while its error is retriable, until the table stops. */
+export type Persist = <T>(attempt: () => Promise<T>) => Promise<T>
+
 /** An answer that is immediate on a synchronous store. */
 export type Answer<T, Sync extends boolean> = Sync extends true ? T : Promise<T>
 
@@ -44,6 +47,8 @@ export interface Store<Sync extends boolean = boolean> {
   /** While true, a key that has only tombstones keeps them. */
   keepsTombstones: boolean
   listener: ChangeListener | undefined
+  /** Set by the caller, for the changes of a store that can be out of reach. */
+  persist?: Persist
   /** So much is uncommitted that the caller should commit now, even in the middle of a restore. */
   readonly needsCommit: boolean
 
@@ -77,6 +82,8 @@ export interface OpenedStore<Sync extends boolean = boolean> {
   store: Store<Sync>
   /** Without one, the store must be empty. */
   checkpoint: Checkpoint | undefined
+  /** It has lost data, and must be cleared before anything else. */
+  isDamaged?: boolean
 }
 
 /** Where a table keeps its state: `memory()`, `lmdb()` or `redis()`. `Sync` says whether reads are synchronous. */

@@ -1,7 +1,6 @@
 import { abortable, Pulse } from '../base/async.js'
 import { isKeyfoldError, KeyfoldError } from '../base/errors.js'
 import { KeyIndex } from '../keys/key-index.js'
-import { viewOf } from '../protocol/wire.js'
 import { type Copy, detach } from './copies.js'
 import type { Decoder } from './decoder.js'
 import type { Follower, FollowerEvents, RebuildReason } from './follower.js'
@@ -147,8 +146,7 @@ export class Watcher<K, V> implements AsyncIterableIterator<Change<K, V>> {
   /** @internal */
   push(identity: Buffer, transition: Transition): void {
     if (this.#ending.signal.aborted || (this.#only && !this.#only.equals(identity))) return
-    if (this.#initial && markSeen(this.#initial.seen, identity) && transition.before)
-      this.#initial.overtaken.push(transition.before)
+    if (this.#initial?.seen.add(identity) && transition.before) this.#initial.overtaken.push(transition.before)
     this.#queue.push(transition)
     this.#queuedBytes += weightOf(transition)
     this.#pushed.fire()
@@ -211,7 +209,7 @@ export class Watcher<K, V> implements AsyncIterableIterator<Change<K, V>> {
       for (const copy of chunk) {
         follower.stopped.throwIfAborted()
         if (this.#initial !== initial) return
-        if (markSeen(initial.seen, this.#decoder.identity(copy.key))) yield this.#describe({ after: copy }, true)
+        if (initial.seen.add(this.#decoder.identity(copy.key))) yield this.#describe({ after: copy }, true)
       }
     }
     for (const copy of initial.overtaken) if (this.#initial === initial) yield this.#describe({ after: copy }, true)
@@ -239,14 +237,6 @@ export class Watcher<K, V> implements AsyncIterableIterator<Change<K, V>> {
     define(change, 'previous', () => before && decoder.value(before))
     return change as Change<K, V>
   }
-}
-
-/** False if the key was there already. */
-function markSeen(seen: KeyIndex, identity: Buffer): boolean {
-  const view = viewOf(identity)
-  if (seen.seek(seen.hash(view, 0, identity.length), view, 0, identity.length)) return false
-  seen.insert(view, 0, identity.length, 0)
-  return true
 }
 
 /** One bad value must fail the read of that value, not the whole watch. */

@@ -28,7 +28,7 @@ export async function importPeer<T>(name: string, loading: Promise<T>): Promise<
     return await loading
   } catch (cause) {
     throw new KeyfoldError('PEER_DEPENDENCY_MISSING', {
-      message: `This codec needs the package ${name}, which could not be loaded.`,
+      message: `The optional package ${name} is needed, and could not be loaded.`,
       remedy: `Run: npm install ${name}`,
       cause,
     })

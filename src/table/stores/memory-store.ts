@@ -13,7 +13,8 @@ import {
   winnerOf,
   withCopy,
 } from '../copies.js'
-import type { ChangeListener, Store } from '../store.js'
+import type { ChangeListener, Checkpoint, Store } from '../store.js'
+import type { KeyEntry } from './backend.js'
 
 /** The key's winner is a tombstone. */
 const DEAD = 1
@@ -25,14 +26,20 @@ export class MemoryStore implements Store<true> {
   keepsTombstones = true
   listener: ChangeListener | undefined
   readonly needsCommit: boolean = false
-  protected index = new KeyIndex()
-  #deadKeys = 0
+  /** Rises whenever the data may have changed. */
+  changes = 0
+  protected index: KeyIndex
+  protected deadKeys = 0
   /** Small buffers are slices of one pool, so a view of the last key's memory usually serves the next key too. */
   #keyMemory: ArrayBufferLike = new ArrayBuffer(0)
   #keyView = new DataView(this.#keyMemory)
 
+  constructor(index: KeyIndex = new KeyIndex()) {
+    this.index = index
+  }
+
   get size(): number {
-    return this.index.size - this.#deadKeys
+    return this.index.size - this.deadKeys
   }
 
   get bytes(): number {
@@ -44,6 +51,7 @@ export class MemoryStore implements Store<true> {
     const { view, keyStart, keyLength, valueStart, valueLength, offset, timestamp } = group
     const hashes = index.hashAll(group)
     const isWatched = this.listener !== undefined
+    this.changes++
     for (let i = 0; i < group.count; i++) {
       if (keyLength[i] < 0) continue
       const isHeld = index.seek(hashes[i], view, keyStart[i], keyLength[i])
@@ -77,7 +85,7 @@ export class MemoryStore implements Store<true> {
     this.index.tidy()
   }
 
-  async commit(): Promise<void> {}
+  async commit(_checkpoint: () => Checkpoint): Promise<void> {}
 
   dropWhere(matches: (partition: number, offset: number) => boolean): Promise<void> {
     const { index } = this
@@ -92,7 +100,7 @@ export class MemoryStore implements Store<true> {
 
   async forgetTombstones(): Promise<void> {
     const { index } = this
-    if (this.#deadKeys === 0) return
+    if (this.deadKeys === 0) return
     await this.#sweep(() => {
       if (index.flags === DEAD || (index.flags & DEAD && isOnlyTombstones(this.copiesHere(index.key())))) this.#remove()
     })
@@ -100,7 +108,7 @@ export class MemoryStore implements Store<true> {
 
   async clear(): Promise<void> {
     this.index = new KeyIndex()
-    this.#deadKeys = 0
+    this.deadKeys = 0
   }
 
   get(identity: Buffer): Copy | undefined {
@@ -124,7 +132,20 @@ export class MemoryStore implements Store<true> {
     } while (cursor !== 0 && index === this.index)
   }
 
-  close(): Promise<void> {
+  /** Every key with all its copies, in the order of the index. They are views: nothing may change meanwhile. */
+  *entries(): Generator<KeyEntry[]> {
+    let cursor = 0
+    do {
+      const page: KeyEntry[] = []
+      cursor = this.index.scan(cursor, () => {
+        const identity = this.index.key()
+        page.push({ identity, copies: this.copiesHere(identity) })
+      })
+      yield page
+    } while (cursor !== 0)
+  }
+
+  close(_checkpoint?: Checkpoint): Promise<void> {
     return this.clear()
   }
 
@@ -164,6 +185,7 @@ export class MemoryStore implements Store<true> {
   #replace(isHeld: boolean, identity: Buffer, held: Copy[], copies: Copy[]): void {
     const { index, listener } = this
     const winner = winnerOf(copies)
+    this.changes++
     const previous = listener && winnerOf(held)
     const change = listener && isChange(previous, winner) && [previous, winner].map((copy) => copy && detach(copy))
     if (!winner || (!this.keepsTombstones && isOnlyTombstones(copies))) {
@@ -193,12 +215,13 @@ export class MemoryStore implements Store<true> {
     const { index } = this
     if (isHeld) index.resizeValue(valueLength)
     else index.insert(view, keyStart, keyLength, valueLength)
-    this.#deadKeys += (flags & DEAD) - (index.flags & DEAD)
+    this.deadKeys += (flags & DEAD) - (index.flags & DEAD)
     index.flags = flags
   }
 
   #remove(): void {
-    this.#deadKeys -= this.index.flags & DEAD
+    this.changes++
+    this.deadKeys -= this.index.flags & DEAD
     this.index.remove()
   }
 

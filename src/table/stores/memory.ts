@@ -1,7 +1,20 @@
 import type { StoreOption } from '../store.js'
 import { MemoryStore } from './memory-store.js'
+import { pathOption } from './options.js'
+
+export interface MemoryOptions {
+  /** A file to save the state in, so that a restart reads only what is new. */
+  snapshot?: string
+}
 
 /** Keeps the state in this process, off the JavaScript heap. The default. */
-export function memory(): StoreOption<true> {
-  return { isSync: true, open: async () => ({ store: new MemoryStore(), checkpoint: undefined }) }
+export function memory({ snapshot }: MemoryOptions = {}): StoreOption<true> {
+  if (snapshot === undefined) {
+    return { isSync: true, open: async () => ({ store: new MemoryStore(), checkpoint: undefined }) }
+  }
+  const path = pathOption('snapshot', snapshot)
+  return {
+    isSync: true,
+    open: async ({ logger }) => (await import('./snapshot-store.js')).SnapshotStore.open(path, logger),
+  }
 }

@@ -1,0 +1,45 @@
+import type { Copy } from '../copies.js'
+import type { Answer, Checkpoint, Persist } from '../store.js'
+
+export interface KeyEntry {
+  identity: Buffer
+  copies: Copy[]
+}
+
+/** A key's new copies, none if it goes, and those that it had. */
+export interface Rewrite extends KeyEntry {
+  held: Copy[]
+}
+
+/** What a backend saves with each write. It is plain JSON. */
+export interface Summary {
+  checkpoint: Checkpoint | undefined
+  /** Live keys. */
+  size: number
+  bytes: number
+}
+
+export const EMPTY: Summary = { checkpoint: undefined, size: 0, bytes: 0 }
+
+export const tryOnce: Persist = (attempt) => attempt()
+
+export type Pages<Sync extends boolean> = Sync extends true ? Iterable<KeyEntry[]> : AsyncIterable<KeyEntry[]>
+
+/** Where a `BufferedStore` keeps what it has committed. What it returns owns its bytes. */
+export interface Backend<Sync extends boolean> {
+  /** If given, rewrites come about in the order of their keys' hashes under this seed. */
+  readonly seed?: number
+  /** It has met a fault that the next write will throw. */
+  readonly hasFault?: boolean
+
+  /** Each key's copies. */
+  read(identities: Buffer[]): Answer<Copy[][], Sync>
+  /** A key that stays throughout comes exactly once. */
+  entries(persist: Persist): Pages<Sync>
+  /** The keys that have only tombstones, found without a walk over the others. */
+  tombstones(persist: Persist): Pages<Sync>
+  /** All or nothing. No key comes twice. `summary` is called after the last rewrite. */
+  write(rewrites: AsyncIterable<Rewrite[]>, summary: () => Summary, persist: Persist): Promise<void>
+  clear(persist: Persist): Promise<void>
+  close(): Promise<void>
+}

@@ -1,0 +1,252 @@
+import { Pacer } from '../../base/async.js'
+import { KeyIndex } from '../../keys/key-index.js'
+import type { RecordGroup } from '../../protocol/records.js'
+import { type Copy, copyAt, detach, isChange, isOnlyTombstones, liveWinnerOf, winnerOf, withCopy } from '../copies.js'
+import type { Answer, ChangeListener, Checkpoint, Persist, Store } from '../store.js'
+import { type Backend, EMPTY, type KeyEntry, type Pages, type Rewrite, type Summary, tryOnce } from './backend.js'
+import { KeyFilter } from './key-filter.js'
+import { COMMIT_WITHIN_MS, JOURNAL_OVERHEAD_BYTES, SWEEP_KEYS } from './limits.js'
+import { MemoryStore } from './memory-store.js'
+
+interface Journaled {
+  identity: Buffer
+  copy: Copy
+}
+
+/** Folds records in memory, and merges them into a backend at each commit. Reads see what is committed. */
+export class BufferedStore<Sync extends boolean> implements Store<Sync> {
+  keepsTombstones = true
+  listener: ChangeListener | undefined
+  persist: Persist = tryOnce
+  readonly #backend: Backend<Sync>
+  readonly #bufferBytes: number
+  #summary: Summary
+  #buffer: MemoryStore
+  /** The buffered records one by one, from when somebody listens. */
+  #journal: Journaled[] | undefined
+  #journalBytes = 0
+  /** During a restore that began with an empty backend: the keys that it may have. */
+  #written: KeyFilter | undefined
+  #committedAt = performance.now()
+  /** A write is under way or has failed, so the summary may not be the backend's. */
+  #isInDoubt = false
+  #isClosed = false
+
+  constructor(backend: Backend<Sync>, summary: Summary, bufferBytes: number) {
+    this.#backend = backend
+    this.#summary = summary
+    this.#bufferBytes = bufferBytes
+    this.#buffer = this.#emptyBuffer()
+    if (!summary.checkpoint) this.#written = new KeyFilter()
+  }
+
+  get size(): number {
+    return this.#summary.size
+  }
+
+  get bytes(): number {
+    return this.#summary.bytes
+  }
+
+  get needsCommit(): boolean {
+    if (this.#backend.hasFault) return true
+    const isFull = this.#buffer.bytes + this.#journalBytes >= this.#bufferBytes
+    return this.#buffer.changes > 0 && (isFull || performance.now() - this.#committedAt > COMMIT_WITHIN_MS)
+  }
+
+  apply(partition: number, group: RecordGroup): void {
+    for (let i = 0; (this.listener || this.#journal) && i < group.count; i++) {
+      if (group.keyLength[i] >= 0) this.#record(undefined, copyAt(group, i, partition))
+    }
+    this.#buffer.apply(partition, group)
+  }
+
+  put(identity: Buffer, copy: Copy): void {
+    if (this.listener || this.#journal) this.#record(identity, copy)
+    this.#buffer.put(identity, copy)
+  }
+
+  async commit(checkpointOf: () => Checkpoint): Promise<void> {
+    const checkpoint = checkpointOf()
+    // Kept even if nobody listens yet: somebody may by the time that this is written.
+    const replaced = new MemoryStore()
+    await this.#write(this.#merge(replaced), checkpoint)
+    if (checkpoint.isReady) this.#written = undefined
+    if (this.listener) await this.#replay(replaced)
+    this.#buffer = this.#emptyBuffer()
+  }
+
+  dropWhere(matches: (partition: number, offset: number) => boolean): Promise<void> {
+    return this.#sweep(this.#backend.entries(this.persist), (held) => {
+      const kept = held.filter(({ partition, offset }) => !matches(partition, offset))
+      return kept.length < held.length ? this.#worthKeeping(kept) : held
+    })
+  }
+
+  forgetTombstones(): Promise<void> {
+    return this.#sweep(this.#backend.tombstones(this.persist), () => [])
+  }
+
+  async clear(): Promise<void> {
+    this.#buffer = this.#emptyBuffer()
+    this.#isInDoubt = true
+    await this.#backend.clear(this.persist)
+    this.#isInDoubt = false
+    this.#summary = EMPTY
+    this.#written = new KeyFilter()
+  }
+
+  get(identity: Buffer): Answer<Copy | undefined, Sync> {
+    return this.#read(identity, liveWinnerOf)
+  }
+
+  copiesOf(identity: Buffer): Answer<Copy[], Sync> {
+    return this.#read(identity, (copies) => copies)
+  }
+
+  scan(): Sync extends true ? Iterable<Copy[]> : AsyncIterable<Copy[]> {
+    const pages: Pages<boolean> = this.#backend.entries(tryOnce)
+    return (Symbol.iterator in pages ? this.#winnersNow(pages) : this.#winnersLater(pages)) as never
+  }
+
+  async close(checkpoint?: Checkpoint): Promise<void> {
+    this.persist = tryOnce
+    try {
+      if (checkpoint && !this.#isInDoubt) await this.commit(() => checkpoint)
+    } finally {
+      this.#isClosed = true
+      this.#buffer = this.#emptyBuffer()
+      await this.#backend.close()
+    }
+  }
+
+  #read<T>(identity: Buffer, use: (copies: Copy[]) => T): Answer<T, Sync> {
+    const found: Answer<Copy[][], boolean> = this.#backend.read([identity])
+    return (Array.isArray(found) ? use(found[0]) : found.then(([copies]) => use(copies))) as Answer<T, Sync>
+  }
+
+  *#winnersNow(pages: Iterable<KeyEntry[]>): Generator<Copy[]> {
+    for (const page of pages) {
+      yield liveWinnersOf(page)
+      if (this.#isClosed) return
+    }
+  }
+
+  async *#winnersLater(pages: AsyncIterable<KeyEntry[]>): AsyncGenerator<Copy[]> {
+    for await (const page of pages) yield liveWinnersOf(page)
+  }
+
+  #emptyBuffer(): MemoryStore {
+    this.#journal = undefined
+    this.#journalBytes = 0
+    this.#committedAt = performance.now()
+    return new MemoryStore(new KeyIndex(this.#backend.seed))
+  }
+
+  /** Without `identity`, the key is its own. */
+  #record(identity: Buffer | undefined, record: Copy): void {
+    const copy = detach(record)
+    this.#journal ??= this.#bufferedRecords()
+    this.#journal.push({ identity: identity ? Buffer.from(identity) : copy.key, copy })
+    this.#journalBytes += JOURNAL_OVERHEAD_BYTES + copy.key.length + (copy.value?.length ?? 0)
+  }
+
+  /** What was folded in before anybody listened, in each partition's order. */
+  #bufferedRecords(): Journaled[] {
+    const records: Journaled[] = []
+    for (const page of this.#buffer.entries()) {
+      for (const { identity, copies } of page) {
+        for (const copy of copies) records.push({ identity: Buffer.from(identity), copy: detach(copy) })
+      }
+    }
+    return records.sort((a, b) => a.copy.offset - b.copy.offset)
+  }
+
+  /** The buffered keys with what the backend has of them, which also goes into `replaced`. */
+  async *#merge(replaced: MemoryStore): AsyncGenerator<Rewrite[]> {
+    const pacer = new Pacer()
+    for (const page of this.#buffer.entries()) {
+      const rewrites = page.map(({ identity, copies }): Rewrite => ({ identity, copies, held: [] }))
+      const known = rewrites.filter(({ identity }) => !this.#written?.add(identity))
+      const read = async (): Promise<Copy[][]> =>
+        (this.#backend as Backend<boolean>).read(known.map(({ identity }) => identity))
+      const found = known.length > 0 ? await this.persist(read) : []
+      for (const [i, rewrite] of known.entries()) {
+        rewrite.held = found[i]
+        rewrite.copies = rewrite.copies.reduce(withCopy, found[i])
+        for (const copy of found[i]) replaced.put(rewrite.identity, copy)
+      }
+      for (const rewrite of rewrites) rewrite.copies = this.#worthKeeping(rewrite.copies)
+      yield rewrites.filter(({ held, copies }) => held.length + copies.length > 0)
+      if (pacer.due) await pacer.rest()
+    }
+  }
+
+  /** Tells the listener of each change, by folding the records once more into what they replaced. */
+  async #replay(replaced: MemoryStore): Promise<void> {
+    const pacer = new Pacer()
+    replaced.listener = (before, after) => this.listener?.(before, after)
+    for (const { identity, copy } of this.#journal ?? this.#bufferedRecords()) {
+      replaced.put(identity, copy)
+      if (pacer.due) await pacer.rest()
+    }
+  }
+
+  #worthKeeping(copies: Copy[]): Copy[] {
+    return !this.keepsTombstones && isOnlyTombstones(copies) ? [] : copies
+  }
+
+  /** `keep` returns a key's copies themselves to leave it alone. */
+  async #sweep(pages: Pages<boolean>, keep: (held: Copy[]) => Copy[]): Promise<void> {
+    const pacer = new Pacer()
+    let rewrites: Rewrite[] = []
+    let bytes = 0
+    const flush = async (): Promise<void> => {
+      if (rewrites.length > 0) await this.#write([rewrites], this.#summary.checkpoint)
+      for (const { held, copies } of rewrites) {
+        const [before, after] = [winnerOf(held), winnerOf(copies)]
+        if (isChange(before, after)) this.listener?.(before, after)
+      }
+      rewrites = []
+      bytes = 0
+    }
+    for await (const page of pages) {
+      for (const { identity, copies: held } of page) {
+        const copies = keep(held)
+        if (copies === held) continue
+        rewrites.push({ identity, held, copies })
+        bytes += bytesOf(held)
+      }
+      if (rewrites.length >= SWEEP_KEYS || bytes >= this.#bufferBytes) await flush()
+      if (pacer.due) await pacer.rest()
+    }
+    await flush()
+  }
+
+  async #write(pages: Iterable<Rewrite[]> | AsyncIterable<Rewrite[]>, checkpoint?: Checkpoint): Promise<void> {
+    const summary = { ...this.#summary, checkpoint }
+    async function* counted(): AsyncGenerator<Rewrite[]> {
+      for await (const page of pages) {
+        for (const { held, copies } of page) {
+          summary.size += (liveWinnerOf(copies) ? 1 : 0) - (liveWinnerOf(held) ? 1 : 0)
+          summary.bytes += bytesOf(copies) - bytesOf(held)
+        }
+        yield page
+      }
+    }
+    this.#isInDoubt = true
+    await this.#backend.write(counted(), () => summary, this.persist)
+    this.#isInDoubt = false
+    this.#summary = summary
+  }
+}
+
+function liveWinnersOf(page: KeyEntry[]): Copy[] {
+  return page.flatMap(({ copies }) => liveWinnerOf(copies) ?? [])
+}
+
+function bytesOf(copies: Copy[]): number {
+  let bytes = 0
+  for (const { key, value } of copies) bytes += key.length + (value?.length ?? 0)
+  return bytes
+}

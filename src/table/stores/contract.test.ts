@@ -1,0 +1,22 @@
+import { join } from 'node:path'
+import { describe, test } from 'vitest'
+import { tempDir } from '../../../test/support/paths.js'
+import { checkScanUnderChange, checkStoreContract } from '../../../test/support/store-contract.js'
+import { lmdb } from './lmdb.js'
+import { memory } from './memory.js'
+
+describe.each([
+  ['memory', () => memory(), false],
+  ['snapshot', (dir) => memory({ snapshot: join(dir, 'table') }), true],
+  ['lmdb', (dir) => lmdb({ dir }), true],
+])('%s', (_name, make, isDurable) => {
+  test.each([1, 2, 3, 4, 5, 6, 7, 8])('equals the model, seed %i', async (seed) => {
+    using dir = tempDir()
+    await checkStoreContract(make(dir.path), seed, { isDurable })
+  })
+
+  test('a walk meets each key that stays exactly once', async () => {
+    using dir = tempDir()
+    await checkScanUnderChange(make(dir.path))
+  })
+})
