@@ -4,6 +4,7 @@ import { join } from 'node:path'
 import { generate } from 'selfsigned'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { bytes, connect } from '../src/index.js'
+import { lmdb } from '../src/table/stores/lmdb.js'
 import { startTestBroker } from '../src/testing/index.js'
 import { keyfold, launchKeyfold, serveKeyfold } from './support/cli.js'
 import { tempDir } from './support/paths.js'
@@ -155,6 +156,18 @@ describe('on a cluster', () => {
       { key: 'h', value: 'é' },
       { key: 'raw', value_base64: '/w==' },
     ])
+  })
+
+  test('restore --store resumes from its folder', async () => {
+    using dir = tempDir()
+    const table = await kf.table('stored', { create: true })
+    await table.set('a', 1)
+    const restore = (line) => cli(`restore stored ${line}`, { more: [dir.path] })
+    expect((await restore('--count --store')).stdout).toBe('1\n')
+    await Promise.all([table.delete('a'), table.set('b', 2)])
+    expect((await restore('--store')).stdout).toBe('{"key":"b","value":2}\n')
+    await using reopened = await kf.table('stored', { store: lmdb({ dir: dir.path }) })
+    expect([reopened.get('b'), reopened.status.records]).toEqual([2, 0])
   })
 
   test('an interrupted load says what it wrote', async () => {

@@ -50,7 +50,8 @@ export class Cli {
   write(output: string | Buffer): Promise<void> {
     this.endProgress()
     return new Promise((resolve, reject) => {
-      process.stdout.write(output, (error) => (error ? reject(this.#outputFailed(error)) : resolve()))
+      // A write to a file ends at once, and signals are heard only when the event loop turns.
+      process.stdout.write(output, (error) => (error ? reject(this.#outputFailed(error)) : setImmediate(resolve)))
     })
   }
 

@@ -59,6 +59,8 @@ export function addCommands(program: Command): void {
     .command('restore')
     .description("rebuild a topic's table, and print a line for each live key")
     .argument('<topic>')
+    .option('--store <dir|redis-url>', 'keep the table in this LMDB folder or Redis, and resume from there')
+    .option('--prefix <prefix>', 'of the keys in Redis (default: the topic and a colon)')
     .option('--follow', 'go on to print changes or, with --store, just keep the store up to date')
     .addOption(new Option('--count', 'print only the number of live keys').conflicts('follow'))
     .action(action(async () => (await import('./commands/restore.js')).restore))

@@ -5,25 +5,32 @@ import type { Copy } from '../../table/copies.js'
 import type { ReadonlyTable } from '../../table/readonly-table.js'
 import { keysOnly } from '../../table/stores/partial.js'
 import type { Cli } from '../cli.js'
+import { storeOf } from '../store-option.js'
 import { tableProgress } from '../table-progress.js'
+import { counted } from '../text.js'
 
 interface Options {
+  store?: string
+  prefix?: string
   follow?: boolean
   count?: boolean
 }
 
 export async function restore(cli: Cli, topic: string, options: Options): Promise<void> {
   const { keyFormat, valueFormat } = await cli.formats(topic)
+  const store = await storeOf(topic, options)
   const kf = await cli.connect()
   const table = await kf.table<Buffer, Buffer, boolean>(topic, {
     ...rawCodecs(keyFormat),
-    store: options.count ? keysOnly() : undefined,
+    store: store?.option ?? (options.count ? keysOnly() : undefined),
     readOnly: true,
     signal: cli.signal,
     onProgress: tableProgress(cli, topic),
   })
+  if (store) cli.say(`The store ${store.name} has the ${counted(table.size, 'key')} of "${topic}" ${cli.where}.`)
   if (options.count) return cli.print({ topic, count: table.size }, () => String(table.size))
   const lines = new LineWriter(keyFormat, valueFormat)
+  if (store) return options.follow ? table.follower.until(() => false, cli.signal) : print(cli, lines, table.copies())
   if (options.follow) return printChanges(cli, lines, table)
   // The connection closes first, so that a `load` at the other end of a pipe can have the data folder.
   const state = await table.follower.detach(cli.signal)
