@@ -3,7 +3,7 @@ import { KeyfoldError } from './base/errors.js'
 import type { Logger } from './base/logger.js'
 import { Cluster } from './client/cluster.js'
 import { parseAddress } from './client/net/address.js'
-import type { SecurityOptions } from './client/net/options.js'
+import type { Address, SecurityOptions } from './client/net/options.js'
 import { Keyfold } from './keyfold.js'
 
 interface CommonOptions {
@@ -22,6 +22,8 @@ export interface ClusterConnectOptions extends CommonOptions, SecurityOptions {
   /** `host:port` of one or more brokers, as a list or separated by commas. */
   brokers: readonly string[] | string
   dir?: undefined
+  /** @internal */
+  via?: Address
 }
 
 export interface EmbeddedConnectOptions extends CommonOptions {

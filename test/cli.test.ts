@@ -8,6 +8,7 @@ import { lmdb } from '../src/table/stores/lmdb.js'
 import { startTestBroker } from '../src/testing/index.js'
 import { keyfold, launchKeyfold, serveKeyfold } from './support/cli.js'
 import { tempDir } from './support/paths.js'
+import { freePort } from './support/ports.js'
 import { startFakeRegistry } from './support/registry.js'
 import { waitFor } from './support/wait.js'
 
@@ -202,11 +203,11 @@ describe('on a cluster', () => {
 })
 
 describe('serve', () => {
-  test('commands on its folder talk to it, and go embedded again after a kill', async () => {
+  test('commands on its folder talk to it whatever it advertises, and go embedded again after a kill', async () => {
     using dir = tempDir()
     const data = join(dir.path, 'keyfold-data')
     const cli = commandIn({ cwd: dir.path })
-    await using server = await serveKeyfold(data)
+    await using server = await serveKeyfold(data, ['--advertised-address', `127.0.0.1:${await freePort()}`])
     expect((await cli('load t -', { input: '{"key":"a","value":1}' })).stderr).toContain(`served at ${server.address}`)
     await server.stop('SIGKILL')
     expect((await cli('get t a')).stdout).toBe('1\n')

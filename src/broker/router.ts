@@ -41,6 +41,7 @@ export class Router {
   readonly #handlers: ReadonlyMap<number, Handler>
   readonly #onRequest: BrokerOptions['onRequest']
 
+  /** @internal */
   constructor(handlers: readonly Handler[], { wrapHandler = (same) => same, onRequest }: Partial<BrokerOptions>) {
     const all = [...handlers, apiVersions(handlers.map(({ api }) => api))]
     this.#handlers = new Map(all.map((handler) => [handler.api.key, wrapHandler(handler)]))

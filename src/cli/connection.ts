@@ -2,6 +2,7 @@
 import { resolve } from 'node:path'
 import { KeyfoldError } from '../base/errors.js'
 import type { ServingBroker } from '../broker/serving-file.js'
+import { parseAddress } from '../client/net/address.js'
 import type { SecurityOptions } from '../client/net/options.js'
 import type { ConnectOptions } from '../connect.js'
 import type { Keyfold } from '../keyfold.js'
@@ -65,7 +66,9 @@ async function connectToServing(
       remedy: 'Pass client properties with --command-config.',
     })
   }
-  const kf = await connect({ brokers: address, ...security, signal }).catch((error) =>
+  // What it advertises may be reachable only from outside, as behind a container's port mapping.
+  const via = parseAddress(address)
+  const kf = await connect({ brokers: address, via, ...security, signal }).catch((error) =>
     error.cause?.code === 'ECONNREFUSED' ? undefined : Promise.reject(error),
   )
   if (kf?.cluster.clusterId === clusterId) return kf

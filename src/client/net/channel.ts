@@ -26,7 +26,7 @@ export class Channel {
     let entry = this.#connections.get(name)
     if (!entry?.connection.isUsable) {
       entry?.connection.close(closedError('connection'))
-      const connection = new Connection(broker, this.#options)
+      const connection = new Connection(this.#options.via ?? broker, this.#options)
       entry = { connection, opened: connection.open() }
       this.#connections.set(name, entry)
     }

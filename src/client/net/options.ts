@@ -20,6 +20,8 @@ export interface ConnectionOptions extends SecurityOptions {
   clientId?: string
   /** Stands in for the network when the broker is in this process. */
   dial?: () => Duplex
+  /** Where a single broker is reached, whatever address it advertises. */
+  via?: Address
 }
 
 export interface Address {
