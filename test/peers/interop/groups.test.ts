@@ -44,7 +44,7 @@ async function newGroup(client: Client, style: Style) {
 
 const withStyle = (style: Style) => CLIENTS.filter(({ styles }) => styles.includes(style))
 
-describe.concurrent.for(['eager', 'cooperative'] as const)('%s members', (style) => {
+describe.concurrent.each(['eager', 'cooperative'] as const)('%s members', (style) => {
   test.for(withStyle(style))('of $name share partitions, resume from commits and take over', async (client) => {
     const group = await newGroup(client, style)
     await using first = await group.join('first')

@@ -62,7 +62,7 @@ function kcat(mechanism: string, secret: string, args: string[], input?: string)
   })
 }
 
-describe.concurrent.for(['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512'])('TLS with SASL %s', (mechanism) => {
+describe.concurrent.each(['PLAIN', 'SCRAM-SHA-256', 'SCRAM-SHA-512'])('TLS with SASL %s', (mechanism) => {
   async function writtenByJava() {
     const topic = uniqueName()
     const client = java(mechanism, password)
