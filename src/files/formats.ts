@@ -50,7 +50,7 @@ export function formatOf(name: FormatName, options: FormatOptions): Format {
       if (!registry) {
         throw new KeyfoldError('INVALID_OPTION', {
           message: `The ${name} format needs a Schema Registry.`,
-          remedy: "Give the registry's URL.",
+          remedy: 'Give its URL with --schema-registry.',
         })
       }
       return registryFormat(name, REGISTRY_CODECS[name]({ registry, schema, message }).bind(options))

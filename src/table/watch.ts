@@ -226,12 +226,12 @@ export class Watcher<K, V> implements AsyncIterableIterator<Change<K, V>> {
     const source = (after ?? before) as Copy
     const { partition, offset, timestamp } = source
     const decoder = this.#decoder
-    const kind = after?.value
-      ? { type: 'set', initial }
+    // Literals, since adding to an object that a spread made is slow, and this runs for every key of a table.
+    const change = after?.value
+      ? { type: 'set', initial, partition, offset, timestamp }
       : removal === 'expire' || removal === 'release'
-        ? { type: removal }
-        : { type: 'delete', repaired: removal === 'repair' }
-    const change = { ...kind, partition, offset, timestamp }
+        ? { type: removal, partition, offset, timestamp }
+        : { type: 'delete', repaired: removal === 'repair', partition, offset, timestamp }
     define(change, 'key', () => decoder.key(source))
     if (after?.value) define(change, 'value', () => decoder.value(after))
     define(change, 'previous', () => before && decoder.value(before))
@@ -240,9 +240,9 @@ export class Watcher<K, V> implements AsyncIterableIterator<Change<K, V>> {
 }
 
 /** One bad value must fail the read of that value, not the whole watch. */
-function define(target: object, name: string, decode: () => unknown): void {
+function define(target: Record<string, unknown>, name: string, decode: () => unknown): void {
   try {
-    Object.assign(target, { [name]: decode() })
+    target[name] = decode()
   } catch (error) {
     const get = (): never => {
       throw error
