@@ -3,7 +3,7 @@ import { afterAll } from 'vitest'
 import { tempDir } from '../../test/support/paths.js'
 import { builtLogSuite } from '../../test/support/table/built-logs.js'
 import { ruleSuite } from '../../test/support/table/rules.js'
-import { memory } from '../index.js'
+import { lmdb, memory } from '../index.js'
 
 const dir = tempDir('table')
 afterAll(dir.remove)
@@ -13,7 +13,11 @@ const inFolder = (open) => () => {
   return () => open(path)
 }
 
-const kinds = [{ name: 'memory', isDurable: false, place: () => memory }]
+const kinds = [
+  { name: 'memory', isDurable: false, place: () => memory },
+  { name: 'a snapshot file', isDurable: true, place: inFolder((snapshot) => memory({ snapshot })) },
+  { name: 'LMDB', isDurable: true, place: inFolder((dir) => lmdb({ dir })) },
+]
 
 for (const kind of kinds) {
   ruleSuite(kind)

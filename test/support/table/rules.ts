@@ -284,7 +284,9 @@ export function ruleSuite({ name, place, isDurable }: StoreKind) {
     })
   })
 
-  describe.runIf(isDurable)(`table resumed from ${name}`, () => {
+  if (!isDurable) return
+
+  describe(`table resumed from ${name}`, () => {
     async function fill(env, options = {}) {
       await using table = await env.open(options)
       await Promise.all([table.set('fig', 1), table.set('yam', 2)])
