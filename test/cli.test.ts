@@ -77,6 +77,7 @@ describe('embedded', () => {
     ['load t missing.csv', 1, 'missing.csv'],
     ['load t -', 1, 'Line 1 of standard input'],
     ['topics create t', 2, '--policy compact'],
+    ['topics create t --policy compat', 2, 'Allowed choices'],
     ['topics create t --policy compact --partitions 0', 2, 'whole number'],
     ['topics create t --policy compact --brokers=', 2, '--brokers is empty'],
     ['get t k --brokers a:1 --data d', 2, 'cannot be used with'],

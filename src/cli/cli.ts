@@ -21,8 +21,8 @@ export class Cli {
   constructor(options: GlobalOptions) {
     this.options = options
     for (const name of STOP_SIGNALS) process.on(name, this.#interrupt)
-    // A failed write is reported to whoever made it.
-    process.stdout.on('error', () => {})
+    // A failed result is reported to whoever wrote it, and a message that nobody reads is no reason to stop.
+    for (const stream of [process.stdout, process.stderr]) stream.on('error', () => {})
   }
 
   /** Aborts on SIGINT or SIGTERM, and when standard output is closed. A second signal ends the process at once. */

@@ -87,12 +87,18 @@ export function addCommands(program: Command): void {
 }
 
 function addTopicCommands(topics: Command): void {
+  const policy = new Option('--policy <policy>', 'short for --config cleanup.policy=…').choices([
+    'compact',
+    'delete',
+    'compact,delete',
+    'delete,compact',
+  ])
   const implementations = () => import('./commands/topics.js')
   topics
     .command('create')
     .description('create a topic; it needs a cleanup policy')
     .argument('<topic>')
-    .option('--policy <policy>', 'short for --config cleanup.policy=…: compact, delete or compact,delete')
+    .addOption(policy)
     .option('--partitions <n>', "default: the broker's", wholeNumber(1))
     .option('--replication-factor <n>', "default: the broker's", wholeNumber(1))
     .option('--config <name=value>', 'a topic setting; may be repeated', settings)
@@ -113,7 +119,7 @@ function addTopicCommands(topics: Command): void {
     .command('alter')
     .description("change a topic's settings or add partitions")
     .argument('<topic>')
-    .option('--policy <policy>', 'short for --config cleanup.policy=…')
+    .addOption(policy)
     .option('--config <name=value>', 'a topic setting; may be repeated', settings)
     .option('--delete-config <name>', 'take a setting back to its default; may be repeated', repeated)
     .option('--partitions <n>', 'the new, higher partition count', wholeNumber(1))
