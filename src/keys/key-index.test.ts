@@ -1,6 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { viewOf } from '../protocol/wire.js'
+import { copyBytes } from './bytes.js'
 import { KeyIndex } from './key-index.js'
 import { OffsetSet } from './offset-set.js'
 
@@ -116,4 +117,16 @@ test('an offset set holds what was added', () => {
   for (const offset of offsets) set.add(offset)
   expect(offsets.every((offset) => set.has(offset))).toBe(true)
   expect([1, 30, 4097, 2 ** 40, 2 ** 41].some((offset) => set.has(offset))).toBe(false)
+})
+
+test('copies every bit, also where the bytes read as NaN', () => {
+  const bytes = fc.array(fc.constantFrom(0, 1, 0x7f, 0x80, 0xf0, 0xf4, 0xf8, 0xff), { maxLength: 300, size: 'max' })
+  fc.assert(
+    fc.property(bytes, fc.nat(7), (array, shift) => {
+      const [source, target] = [Buffer.from([9, ...array]), Buffer.alloc(array.length + 8)]
+      copyBytes(viewOf(source), 1, viewOf(target), shift, array.length)
+      return target.equals(Buffer.from([...Array(shift).fill(0), ...array, ...Array(8 - shift).fill(0)]))
+    }),
+    { seed: 9, numRuns: 3000 },
+  )
 })

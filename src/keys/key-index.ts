@@ -17,6 +17,7 @@ const KEY_LENGTH_MASK = (1 << FLAG_SHIFT) - 1
 const FIRST_SLOT_BITS = 8
 const MAX_LOAD = 0.75
 const SLOTS_PER_SCAN = 512
+const CACHE_LINE_BYTES = 64
 const TWO_32 = 2 ** 32
 
 /** The keys of a `RecordGroup`. A negative length is a null key. */
@@ -25,6 +26,18 @@ export interface KeyColumns {
   readonly view: DataView
   readonly keyStart: Int32Array
   readonly keyLength: Int32Array
+}
+
+export interface RecordColumns extends KeyColumns {
+  readonly valueStart: Int32Array
+  readonly valueLength: Int32Array
+  readonly offset: Float64Array
+  readonly timestamp: Float64Array
+}
+
+function writeOffset(page: DataView, at: number, offset: number): void {
+  page.setUint32(at + OFFSET_LOW, offset >>> 0, true)
+  page.setUint16(at + OFFSET_HIGH, (offset * (1 / TWO_32)) | 0, true)
 }
 
 /** With its `memory`, all of an index. Plain JSON. Snapshot files hold both, so a new layout needs a new format there. */
@@ -61,6 +74,7 @@ export class KeyIndex {
   #slots = new Int32Array(2 << FIRST_SLOT_BITS)
   #shift = 32 - FIRST_SLOT_BITS
   #hashes = new Int32Array(0)
+  #likelySlots = new Int32Array(0)
   #allocatedBytes = 0
   readonly #arena: Arena
   readonly #seed: number
@@ -101,28 +115,77 @@ export class KeyIndex {
   /**
    * Hashes a group's keys, and touches the memory that seeking them will need. These loads don't depend on each other,
    * so the processor waits for their cache misses together rather than in turn. The result is reused by the next call.
+   * `valueBytes` is how much of a value will typically be written.
    */
-  hashAll({ count, view, keyStart, keyLength }: KeyColumns): Int32Array {
-    if (this.#hashes.length <= 2 * count) this.#hashes = new Int32Array(2 * count + 1)
+  hashAll({ count, view, keyStart, keyLength }: KeyColumns, valueBytes = 0): Int32Array {
+    if (this.#hashes.length <= count) {
+      this.#hashes = new Int32Array(count + 1)
+      this.#likelySlots = new Int32Array(count)
+    }
     const hashes = this.#hashes
+    const likelySlots = this.#likelySlots
     const slots = this.#slots
     const mask = slots.length - 1
     const shift = this.#shift
+    const seed = this.#seed
     const pages = this.#arena.views
     let touched = 0
-    for (let i = 0; i < count; i++) hashes[i] = hashBytes(view, keyStart[i], keyLength[i], this.#seed)
+    for (let i = 0; i < count; i++) hashes[i] = hashBytes(view, keyStart[i], keyLength[i], seed)
     for (let i = 0; i < count; i++) touched ^= slots[(hashes[i] >>> shift) << 1]
-    // The second half of the array collects the entries that the keys most likely are.
-    let found = count
     for (let i = 0; i < count; i++) {
-      let slot = (hashes[i] >>> shift) << 1
-      while (slots[slot] !== hashes[i] && slots[slot + 1] !== 0) slot = (slot + 2) & mask
-      if (slots[slot + 1] !== 0) hashes[found++] = slots[slot + 1]
+      const hash = hashes[i]
+      let slot = (hash >>> shift) << 1
+      while (slots[slot] !== hash && slots[slot + 1] !== 0) slot = (slot + 2) & mask
+      likelySlots[i] = slot
     }
-    for (let i = count; i < found; i++) touched ^= pages[pageOf(hashes[i])].getInt32(positionOf(hashes[i]), true)
+    // Beyond a few cache lines, the processor fetches ahead by itself.
+    const reach = Math.min(HEADER_BYTES + keyLength[0] + valueBytes, 3 * CACHE_LINE_BYTES) - 1
+    for (let i = 0; i < count; i++) {
+      const ref = slots[likelySlots[i] + 1]
+      if (ref === 0) continue
+      const page = pages[pageOf(ref)]
+      const first = positionOf(ref)
+      const last = Math.min(first + reach, page.byteLength - 1)
+      touched ^= page.getInt8(first) ^ page.getInt8((first + last) >> 1) ^ page.getInt8(last)
+    }
     // Stored, or the compiler would drop the loads.
-    hashes[2 * count] = touched
+    hashes[count] = touched
     return hashes
+  }
+
+  /**
+   * The common case of a restore, in one loop: stores the records from `from` on of the group that `hashAll` was last
+   * given. Stops at the first that has no key or no value, or whose entry has flags or another partition, and returns
+   * its index.
+   */
+  putAll(records: RecordColumns, from: number, partition: number): number {
+    const { count, view, keyStart, keyLength, valueStart, valueLength, offset, timestamp } = records
+    const hashes = this.#hashes
+    const likelySlots = this.#likelySlots
+    const pages = this.#arena.views
+    for (let i = from; i < count; i++) {
+      const keyBytes = keyLength[i]
+      const valueBytes = valueLength[i]
+      if ((keyBytes | valueBytes) < 0) return i
+      // Most records replace a value by one of the same length. Comparing the key makes up for a stale guess.
+      const ref = this.#slots[likelySlots[i] + 1]
+      let page = pages[pageOf(ref)]
+      let at = positionOf(ref)
+      const isSameShape =
+        ref !== 0 &&
+        page.getInt32(at + KEY_LENGTH, true) === keyBytes &&
+        page.getInt32(at + VALUE_LENGTH, true) === valueBytes &&
+        page.getUint16(at + PARTITION, true) === partition
+      if (!isSameShape || !sameBytes(page, at + HEADER_BYTES, view, keyStart[i], keyBytes)) {
+        if (!this.#makeRoom(hashes[i], view, keyStart[i], keyBytes, valueBytes, partition)) return i
+        page = this.view
+        at = this.#at
+      }
+      writeOffset(page, at, offset[i])
+      page.setFloat64(at + TIMESTAMP, timestamp[i], true)
+      copyBytes(view, valueStart[i], page, at + HEADER_BYTES + keyBytes, valueBytes)
+    }
+    return count
   }
 
   /** Points at the key's entry. If it has none, returns false and stays ready to `insert` it. */
@@ -281,8 +344,7 @@ export class KeyIndex {
   }
 
   set offset(offset: number) {
-    this.view.setUint32(this.#at + OFFSET_LOW, offset >>> 0, true)
-    this.view.setUint16(this.#at + OFFSET_HIGH, (offset / TWO_32) | 0, true)
+    writeOffset(this.view, this.#at, offset)
   }
 
   get timestamp(): number {
@@ -291,6 +353,21 @@ export class KeyIndex {
 
   set timestamp(timestamp: number) {
     this.view.setFloat64(this.#at + TIMESTAMP, timestamp, true)
+  }
+
+  #makeRoom(
+    hash: number,
+    view: DataView,
+    start: number,
+    length: number,
+    valueLength: number,
+    partition: number,
+  ): boolean {
+    if (!this.seek(hash, view, start, length)) this.insert(view, start, length, valueLength)
+    else if (this.flags === 0 && this.partition === partition) this.resizeValue(valueLength)
+    else return false
+    this.partition = partition
+    return true
   }
 
   #point(ref: number): void {

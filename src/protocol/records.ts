@@ -170,7 +170,8 @@ export class RecordCursor {
 
   /** Adds records from `minOffset` on to a group that `fits`, until it is full or the batch ends. */
   append(group: RecordGroup, minOffset: number): void {
-    const varints = this.#varints
+    // A reader of its own, which the compiler can keep in registers.
+    const varints = new Varints(this.#varints.buffer, this.#varints.at)
     const batchEnd = this.#end
     const firstOffset = this.#baseOffset
     const firstTimestamp = this.#baseTimestamp
@@ -204,6 +205,7 @@ export class RecordCursor {
     if (remaining === 0 && this.remaining > 0 && varints.at !== batchEnd) {
       throw corruptBatch('it has bytes after its last record')
     }
+    this.#varints.at = varints.at
     this.remaining = remaining
     group.count = count
   }

@@ -47,7 +47,8 @@ export async function* readTopic(
     for (const [partition, end] of ends) {
       const position =
         (from === 'end' ? end : from === 'start' ? undefined : from.get(partition)) ?? starts.get(partition) ?? 0
-      if (position < end) unfinished.set(partition, end)
+      // A position past the end is fetched too, so that the broker refuses it.
+      if (position !== end) unfinished.set(partition, end)
       if (position !== end || follow) reader.assign(partition, position)
       progress.total += Math.max(0, end - position)
     }

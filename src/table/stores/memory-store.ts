@@ -47,33 +47,12 @@ export class MemoryStore implements Store<true> {
   }
 
   apply(partition: number, group: RecordGroup): void {
-    const { index, keepsTombstones } = this
-    const { view, keyStart, keyLength, valueStart, valueLength, offset, timestamp } = group
-    const hashes = index.hashAll(group)
-    const isWatched = this.listener !== undefined
+    const { index } = this
+    const hashes = index.hashAll(group, Math.max(group.valueLength[0], 0))
     this.changes++
     for (let i = 0; i < group.count; i++) {
-      if (keyLength[i] < 0) continue
-      const isHeld = index.seek(hashes[i], view, keyStart[i], keyLength[i])
-      const length = valueLength[i]
-      if (!isWatched && length >= 0 && (!isHeld || (index.flags === 0 && index.partition === partition))) {
-        // Nearly every record is a value for a new key, or for a live one in its own partition.
-        if (isHeld) index.resizeValue(length)
-        else index.insert(view, keyStart[i], keyLength[i], length)
-      } else if (isWatched || (isHeld && (index.flags & LISTED || index.partition !== partition))) {
-        const copy = copyAt(group, i, partition)
-        this.put(copy.key, copy)
-        continue
-      } else if (length < 0 && !keepsTombstones) {
-        if (isHeld) this.#remove()
-        continue
-      } else {
-        this.#allot(isHeld, view, keyStart[i], keyLength[i], Math.max(length, 0), length < 0 ? DEAD : 0)
-      }
-      copyBytes(view, valueStart[i], index.view, index.valueStart, length)
-      index.partition = partition
-      index.offset = offset[i]
-      index.timestamp = timestamp[i]
+      if (!this.listener) i = index.putAll(group, i, partition)
+      if (i < group.count && group.keyLength[i] >= 0) this.#applyOne(partition, group, i, hashes[i])
     }
     index.tidy()
   }
@@ -152,6 +131,24 @@ export class MemoryStore implements Store<true> {
   /** The copies of the entry that the index points at, as views. */
   protected copiesHere(identity: Buffer): Copy[] {
     return this.index.flags & LISTED ? decodeCopies(identity, this.index.value()) : [this.#onlyCopyHere(identity)]
+  }
+
+  /** For what `putAll` leaves: tombstones, keys that are dead or split, and every record while somebody listens. */
+  #applyOne(partition: number, group: RecordGroup, i: number, hash: number): void {
+    const { index } = this
+    const { view } = group
+    const length = group.valueLength[i]
+    const isHeld = index.seek(hash, view, group.keyStart[i], group.keyLength[i])
+    if (this.listener || (isHeld && (index.flags & LISTED || index.partition !== partition))) {
+      const copy = copyAt(group, i, partition)
+      this.put(copy.key, copy)
+    } else if (length >= 0 || this.keepsTombstones) {
+      this.#allot(isHeld, view, group.keyStart[i], group.keyLength[i], Math.max(length, 0), length < 0 ? DEAD : 0)
+      copyBytes(view, group.valueStart[i], index.view, index.valueStart, length)
+      index.partition = partition
+      index.offset = group.offset[i]
+      index.timestamp = group.timestamp[i]
+    } else if (isHeld) this.#remove()
   }
 
   #onlyCopyHere(key: Buffer): Copy {

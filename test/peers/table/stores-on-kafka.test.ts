@@ -38,7 +38,7 @@ const newStores = () => [
   { kind: 'lmdb', options: { dir: join(dir.path, uniqueName()) } },
   { kind: 'redis', options: { url: redis.url, prefix: `${uniqueName()}:` } },
 ]
-const storeOf = ({ kind, options }) => keyfold[kind](options)
+const storeOf = ({ kind, options }) => ({ ...keyfold })[kind](options)
 const openAll = (topic, stores, extra = () => ({})) =>
   Promise.all(stores.map((store) => kf.table(topic, { value: keyfold.string(), store: storeOf(store), ...extra() })))
 
