@@ -7,7 +7,8 @@ export function identityOf(codec: Codec<unknown>, key: Buffer): Buffer {
   return codec.canonical?.(key) ?? key
 }
 
-const PROBES = [Buffer.from('{"b": 1, "a": 2}'), Buffer.from('000000000754', 'hex')]
+/** The second names a schema id that no registry reaches, so its identity doesn't depend on which schemas are loaded. */
+const PROBES = [Buffer.from('{"b": 1, "a": 2}'), Buffer.from('007fffffff54', 'hex')]
 
 /** Differs between key codecs that tell keys apart differently, so that a store is not read by the wrong one. */
 export function spellingRules(codec: Codec<unknown>): string {

@@ -1,7 +1,8 @@
 import type { Resolver, Schema, Type } from 'avsc'
+import { canonicalJson } from '../exact-json.js'
 import { avroReader, exactLong, fromAvro, toAvro } from './avro-values.js'
 import type { ImportedSchema } from './client.js'
-import { type CompiledSchema, importPeer } from './dialect.js'
+import { type CompiledSchema, importPeer, isFields, mapFields } from './dialect.js'
 import { RegistryCodec, type RegistryCodecOptions } from './registry-codec.js'
 
 type Avsc = typeof import('avsc')
@@ -12,7 +13,19 @@ interface AvroSchema extends CompiledSchema {
 
 /** Avro in the Schema Registry wire format. Needs the package `avsc`. */
 export function avro<T = unknown>(options: RegistryCodecOptions): RegistryCodec<T> {
-  return new RegistryCodec({ schemaType: 'AVRO', load }, options)
+  return new RegistryCodec({ schemaType: 'AVRO', load, canonicalKey }, options)
+}
+
+function canonicalKey(key: unknown): string {
+  return canonicalJson(asJson(key))
+}
+
+/** No Avro field name has a dollar sign. */
+function asJson(value: unknown): unknown {
+  if (value instanceof Buffer) return { $bytes: value.toString('base64') }
+  if (typeof value === 'number' && !Number.isFinite(value)) return { $number: String(value) }
+  if (Array.isArray(value)) return value.map(asJson)
+  return isFields(value) ? mapFields(value, asJson) : value
 }
 
 async function load(): Promise<(schema: string, imports: ImportedSchema[]) => AvroSchema> {

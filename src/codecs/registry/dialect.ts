@@ -9,6 +9,8 @@ export interface Dialect {
   load(): Promise<(schema: string, imports: ImportedSchema[]) => CompiledSchema>
   /** For formats in which one schema allows several spellings of a key. */
   canonicalBody?(body: Buffer): Buffer
+  /** For formats whose bytes mean nothing without their schema: one JSON text for all equal decoded keys. */
+  canonicalKey?(key: unknown): string
 }
 
 /** Works on what follows the frame. `indexes` are the frame's. */

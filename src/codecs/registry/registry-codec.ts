@@ -18,6 +18,9 @@ export interface RegistryCodecOptions {
   register?: boolean
 }
 
+/** Keeps a key that is not in the wire format apart from the decoded key that its bytes may happen to spell. */
+const NOT_JSON = Buffer.of(0xff)
+
 /** A codec for the Confluent wire format. Schemas load in the `prepare` calls, so the rest is synchronous. */
 export class RegistryCodec<T> implements Codec<T> {
   readonly #dialect: Dialect
@@ -85,10 +88,16 @@ export class RegistryCodec<T> implements Codec<T> {
     }
   }
 
-  /** The key under schema id 0. It needs no schema, so it is the same in every process, with or without a registry. */
+  /**
+   * An Avro key as JSON, which needs `prepareDecode` as `decode` does. Any other key, and one that can't be decoded,
+   * under schema id 0.
+   */
   canonical(bytes: Buffer): Buffer {
-    if (schemaIdOf(bytes, 0, bytes.length) < 0) return bytes
+    const id = schemaIdOf(bytes, 0, bytes.length)
+    if (id < 0) return this.#dialect.canonicalKey ? Buffer.concat([NOT_JSON, bytes]) : bytes
     const body = bytes.subarray(HEADER_BYTES)
+    const text = this.#canonicalText(id, body)
+    if (text !== undefined) return Buffer.from(text)
     const canonical = writeFrame({ id: 0, indexes: [] }, this.#dialect.canonicalBody?.(body) ?? body)
     return canonical.equals(bytes) ? bytes : canonical
   }
@@ -104,6 +113,18 @@ export class RegistryCodec<T> implements Codec<T> {
    */
   writerSchema(bytes: Buffer): unknown {
     return this.#schema(this.frameOf(bytes).id).definition
+  }
+
+  /** Read as it was written: the codec's own schema may lack a field that tells two keys apart. */
+  #canonicalText(id: number, body: Buffer): string | undefined {
+    const schema = this.#schemas.get(id)
+    if (!schema || schema instanceof KeyfoldError) return undefined
+    try {
+      return this.#dialect.canonicalKey?.(schema.decode(body, [], undefined))
+    } catch {
+      // Reading the key reports it.
+      return undefined
+    }
   }
 
   #encode(value: unknown, frame: Frame | undefined, fromText: boolean): Buffer {

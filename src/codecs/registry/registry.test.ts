@@ -25,14 +25,43 @@ async function read(codec, bytes) {
   return codec.decode(bytes)
 }
 
+async function identity(bytes, options) {
+  const codec = bound(avro, options)
+  await codec.prepareDecode(bytes, 0, bytes.length)
+  return codec.canonical(bytes).toString('latin1')
+}
+
+describe('the identity of an Avro key', () => {
+  const fields = ['a', 'b'].map((name) => ({ name, type: 'int' }))
+
+  it('goes by its fields, whatever their order and whatever the reader knows of them', async () => {
+    const ab = await writer(avro, { schema: record(fields) })
+    const ba = await writer(avro, { schema: record(fields.toReversed()) })
+    const keys = [ab.encode({ a: 1, b: 2 }), ba.encode({ a: 1, b: 2 }), ba.encode({ a: 2, b: 1 })]
+    expect(keys[2].subarray(5)).toEqual(keys[0].subarray(5))
+    const identities = await Promise.all(keys.map((key) => identity(key, { schema: record([fields[0]]) })))
+    expect(identities).toEqual(['{"a":1,"b":2}', '{"a":1,"b":2}', '{"a":2,"b":1}'])
+  })
+
+  it('keeps apart what JSON alone would not', async () => {
+    const codec = await writer(avro, { schema: record([{ name: 'v', type: ['null', 'string', 'bytes', 'double'] }]) })
+    const long = await writer(avro, { schema: ID })
+    const keys = [
+      ...[null, 'AA==', hex('00'), hex('01'), 'NaN', Number.NaN, Infinity].map((v) => codec.encode({ v })),
+      ...[2n ** 60n, 2n ** 60n + 1n, 1].map((id) => long.encode({ id })),
+      ...[Buffer.from('{"id":1}'), hex('00 00000002 02 00'), hex('00 00000063 02')],
+    ]
+    expect(new Set(await Promise.all(keys.map((key) => identity(key)))).size).toBe(keys.length)
+  })
+})
+
 describe('any registry codec', () => {
   it('gives keys that differ only in schema id one spelling', async () => {
     const first = (await writer(avro, { schema: ID })).encode({ id: 42 })
     const second = (await writer(avro, { schema: { ...ID, doc: 'changed' } })).encode({ id: 42 })
     expect([first, second]).toEqual([hex('00 00000001 54'), hex('00 00000002 54')])
-    const canonical = (bytes) => bound(avro).canonical(bytes)
-    expect(canonical(first)).toEqual(canonical(second))
-    expect(canonical(hex('00 00000002 56'))).not.toEqual(canonical(first))
+    expect([await identity(first), await identity(second)]).toEqual(['{"id":42}', '{"id":42}'])
+    expect(await identity(hex('00 00000002 56'))).toBe('{"id":43}')
     const spaced = Buffer.concat([hex('00 00000009'), Buffer.from('{"b":1, "a":2}')])
     expect(bound(jsonSchema).canonical(spaced).toString('latin1')).toBe('\0\0\0\0\0{"a":2,"b":1}')
   })
