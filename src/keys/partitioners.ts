@@ -10,30 +10,38 @@ const MURMUR_SEED = 0x9747b28c
 const MURMUR_MULTIPLIER = 0x5bd1e995
 
 /** A little-endian word. Bytes past the key's end count as zero. */
-function wordAt(key: Buffer, at: number): number {
-  if (at + 4 > key.length) return key.readUIntLE(at, key.length - at)
+function wordAt(key: Buffer, at: number, end: number): number {
+  if (at + 4 > end) return key[at] | (at + 1 < end ? key[at + 1] << 8 : 0) | (at + 2 < end ? key[at + 2] << 16 : 0)
   return key[at] | (key[at + 1] << 8) | (key[at + 2] << 16) | (key[at + 3] << 24)
 }
 
 /** `wordBytes` of the key go through the main rounds. It and `multiply` vary only for KafkaJS's sake. */
-function murmur2With(key: Buffer, wordBytes: number, multiply: (a: number, b: number) => number): number {
-  let hash = MURMUR_SEED ^ key.length
-  for (let at = 0; at < wordBytes; at += 4) {
-    const word = multiply(wordAt(key, at), MURMUR_MULTIPLIER)
+function murmur2With(
+  key: Buffer,
+  start: number,
+  length: number,
+  wordBytes: number,
+  multiply: (a: number, b: number) => number,
+): number {
+  const end = start + length
+  let hash = MURMUR_SEED ^ length
+  for (let at = start; at < start + wordBytes; at += 4) {
+    const word = multiply(wordAt(key, at, end), MURMUR_MULTIPLIER)
     hash = multiply(hash, MURMUR_MULTIPLIER) ^ multiply(word ^ (word >>> 24), MURMUR_MULTIPLIER)
   }
-  if (key.length % 4 !== 0) hash = multiply(hash ^ wordAt(key, key.length & ~3), MURMUR_MULTIPLIER)
+  if (length % 4 !== 0) hash = multiply(hash ^ wordAt(key, start + (length & ~3), end), MURMUR_MULTIPLIER)
   hash = multiply(hash ^ (hash >>> 13), MURMUR_MULTIPLIER)
   return hash ^ (hash >>> 15)
 }
 
-export function murmur2(key: Buffer): number {
-  return murmur2With(key, key.length & ~3, Math.imul)
+/** The key may be a part of the buffer. */
+export function murmur2(key: Buffer, start = 0, length: number = key.length): number {
+  return murmur2With(key, start, length, length & ~3, Math.imul)
 }
 
 /** KafkaJS 1.x multiplied in floating point, and ran the tail through a main round as well. */
 export function legacyMurmur2(key: Buffer): number {
-  return murmur2With(key, key.length, (a, b) => a * b)
+  return murmur2With(key, 0, key.length, key.length, (a, b) => a * b)
 }
 
 export function fnv1a(key: Buffer): number {

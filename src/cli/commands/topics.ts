@@ -55,6 +55,14 @@ export async function alter(cli: Cli, topic: string, options: AlterOptions): Pro
     throw usageError('There is nothing to change.', 'Add --config, --delete-config, --policy or --partitions.')
   }
   const kf = await cli.connect()
+  if (partitions !== undefined && !options.force) {
+    await (await import('../../repartition/growth.js')).checkGrowth(kf.cluster, topic, partitions, {
+      willCompact: config[POLICY]?.includes('compact'),
+      partitioner: cli.options.partitioner,
+      signal: cli.signal,
+      onProgress: cli.progress('Counting keys'),
+    })
+  }
   // Settings first: unlike new partitions they can be taken back if the rest fails.
   if (names.length > 0) {
     await kf.topics.configure(topic, config)

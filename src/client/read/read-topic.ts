@@ -17,6 +17,8 @@ export interface ReadTopicOptions extends ReaderOptions {
   partitions?: readonly number[]
   /** Defaults to the start, as does a partition that the map lacks. */
   from?: 'start' | 'end' | ReadonlyMap<number, number>
+  /** Ends at these offsets, if they come before the log's end. No gap moves them. */
+  to?: ReadonlyMap<number, number>
   /** Go on past the end, until the signal aborts. */
   follow?: boolean
   signal?: AbortSignal
@@ -44,7 +46,8 @@ export async function* readTopic(
   const progress: Progress = { done: 0, total: 0 }
   const unfinished = new Map<number, number>()
   try {
-    for (const [partition, end] of ends) {
+    for (const [partition, logEnd] of ends) {
+      const end = Math.min(logEnd, options.to?.get(partition) ?? logEnd)
       const position =
         (from === 'end' ? end : from === 'start' ? undefined : from.get(partition)) ?? starts.get(partition) ?? 0
       // A position past the end is fetched too, so that the broker refuses it.
@@ -57,7 +60,7 @@ export async function* readTopic(
         yield fetched
         const end = unfinished.get(fetched.partition)
         if (end === undefined) continue
-        const raisedEnd = fetched.hasGap ? Math.max(end, fetched.lastStableOffset) : end
+        const raisedEnd = fetched.hasGap && !options.to ? Math.max(end, fetched.lastStableOffset) : end
         progress.total += raisedEnd - end
         progress.done += Math.min(fetched.to, raisedEnd) - fetched.from
         options.onProgress?.({ ...progress })

@@ -86,10 +86,10 @@ export class TransactionalWriter {
   }
 
   /** Makes what was appended, and the offsets, visible together. */
-  async commit(offsets?: TransactionOffsets): Promise<void> {
+  async commit(...offsets: TransactionOffsets[]): Promise<void> {
     await this.sender.flush()
-    if (offsets && offsets.partitions.length > 0) {
-      const { topic, partitions, ...member } = offsets
+    for (const { topic, partitions, ...member } of offsets) {
+      if (partitions.length === 0) continue
       this.#isOpen = true
       await this.#ask(AddOffsetsToTxn, { ...this.#transaction, groupId: member.groupId })
       const request = { ...this.#transaction, ...member, topics: [{ name: topic, partitions }] }

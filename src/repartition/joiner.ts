@@ -1,0 +1,99 @@
+import type { Progress } from '../client/read/read-topic.js'
+import { RecordGroup } from '../protocol/records.js'
+import { viewOf } from '../protocol/wire.js'
+import type { Job, Offsets } from './job.js'
+import { LastRecords } from './last-records.js'
+import { MAX_SURVEYS } from './limits.js'
+import type { Placer } from './placement.js'
+import { scan } from './scan.js'
+
+/**
+ * Sees to it that a split key's last record in the destination is its winner.
+ *
+ * A key in two partitions has a record outside its home, whatever rule names the home. So only keys with such a stray
+ * record are tracked, and a topic that its partitioner explains costs no memory. A wrong rule costs nothing but memory.
+ */
+export class Joiner {
+  readonly #job: Job
+  readonly #home: Placer
+  /** A payload is the record from its key's end on. Marked: a loser has been copied after the winner. */
+  #tracked = new LastRecords()
+  #marked: Buffer[] = []
+  #surveys = 0
+
+  constructor(job: Job, home: Placer) {
+    this.#job = job
+    this.#home = home
+  }
+
+  /** Notes a keyed record that is about to be copied. False if it is an unknown stray: `survey`, and offer it again. */
+  admit(group: RecordGroup, i: number, partition: number): boolean {
+    const tracked = this.#tracked
+    if (!this.#find(group, i)) return this.#home(group.buffer, group.keyStart[i], group.keyLength[i]) === partition
+    const isLoser = !this.#put(group, i, partition)
+    if (isLoser && !tracked.isMarked) this.#marked.push(Buffer.from(tracked.index.key()))
+    tracked.isMarked = isLoser
+    tracked.tidy()
+    return true
+  }
+
+  /** Hands over each winner that a loser has followed since the last call. Write them before committing. */
+  takeWinners(write: (group: RecordGroup, index: number) => void): void {
+    const tracked = this.#tracked
+    const { index } = tracked
+    const group = new RecordGroup()
+    for (const key of this.#marked.splice(0)) {
+      if (!tracked.seek(viewOf(key), 0, key.length) || !tracked.isMarked) continue
+      tracked.isMarked = false
+      // In an entry the payload follows the key, as it does in a record.
+      group.buffer = index.buffer
+      group.view = index.view
+      group.recordStart[0] = group.keyStart[0] = index.keyStart
+      group.keyLength[0] = index.keyLength
+      group.recordEnd[0] = index.valueStart + index.valueLength
+      group.timestamp[0] = index.timestamp
+      write(group, 0)
+    }
+  }
+
+  /** Finds the keys that have strays, and then their records below `positions`. Call it right after a commit. */
+  async survey(positions: Offsets): Promise<void> {
+    const { cluster, source, signal, report } = this.#job
+    const tracked = new LastRecords()
+    const options = { signal, onProgress: (progress: Progress) => report({ phase: 'surveying', ...progress }) }
+    this.#tracked = tracked
+    this.#surveys++
+    if (!this.#tracksAll) {
+      await scan(cluster, source.name, options, ({ count, buffer, view, keyStart, keyLength }, partition) => {
+        for (let i = 0; i < count; i++) {
+          if (keyLength[i] < 0 || this.#home(buffer, keyStart[i], keyLength[i]) === partition) continue
+          if (!tracked.seek(view, keyStart[i], keyLength[i])) tracked.add(view, keyStart[i], keyLength[i])
+        }
+      })
+      if (tracked.index.size === 0) return
+    }
+    await scan(cluster, source.name, { ...options, to: positions }, (group, partition) => {
+      const position = positions.get(partition) ?? 0
+      for (let i = 0; i < group.count && group.offset[i] < position; i++) {
+        if (group.keyLength[i] >= 0 && this.#find(group, i)) this.#put(group, i, partition)
+      }
+      tracked.tidy()
+    })
+  }
+
+  get #tracksAll(): boolean {
+    return this.#surveys > MAX_SURVEYS
+  }
+
+  #find({ view, keyStart, keyLength }: RecordGroup, i: number): boolean {
+    const tracked = this.#tracked
+    if (!this.#tracksAll) return tracked.index.size > 0 && tracked.seek(view, keyStart[i], keyLength[i])
+    if (!tracked.seek(view, keyStart[i], keyLength[i])) tracked.add(view, keyStart[i], keyLength[i])
+    return true
+  }
+
+  #put(group: RecordGroup, i: number, partition: number): boolean {
+    const keyEnd = group.keyStart[i] + group.keyLength[i]
+    return this.#tracked.put(partition, group, i, group.view, keyEnd, group.recordEnd[i] - keyEnd)
+  }
+}

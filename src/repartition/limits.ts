@@ -1,0 +1,44 @@
+const MiB = 1024 * 1024
+
+/** What the merge holds of all source partitions together, before decompression. */
+export const MERGE_BYTES = 128 * MiB
+
+/** One fetch of the merge. Below the least, round trips cost more than the copying; above the most, it leaves the cache. */
+export const MIN_FETCH_BYTES = 32 * 1024
+export const MAX_FETCH_BYTES = 2 * MiB
+
+/** The merge lets the event loop turn after this many records. */
+export const STEP_RECORDS = 8192
+
+/** The first transaction is small, so that a fault shows at once. Each is four times the last, up to the most. */
+export const FIRST_TRANSACTION_RECORDS = 20_000
+export const MAX_TRANSACTION_RECORDS = 2_000_000
+
+/** The work that a crash can lose. An idle copy commits this often too, to notice a rival and keep its offsets alive. */
+export const COMMIT_EVERY_MS = 5_000
+
+/** Each commit puts a marker in the partitions that it wrote, so a copy that has caught up pauses between them. */
+export const FOLLOW_PAUSE_MS = 100
+
+/** Java's default. It is how long a killed copy holds up readers of the destination, unless it is resumed. */
+export const TRANSACTION_TIMEOUT_MS = 60_000
+
+/** Read from each of so many partitions, to tell the source's partitioner and compression. */
+export const SAMPLE_BYTES = 32 * 1024
+export const SAMPLE_PARTITIONS = 8
+export const SAMPLE_KEYS_PER_PARTITION = 256
+
+/** Each search for misplaced keys reads the source. If new ones still turn up after this many, all keys are tracked. */
+export const MAX_SURVEYS = 3
+
+/** The keys that a comparison holds at once. More keys take more passes. */
+export const STATE_BYTES = 384 * MiB
+
+/** What an index entry and its slot add to a key, with a fingerprint. */
+export const ENTRY_OVERHEAD_BYTES = 56
+
+/** A group's unread records that are recognised one by one. The rest are found by their timestamps. */
+export const MAX_RECOGNISED_RECORDS = 1_000_000
+
+/** Keys and groups named in an error. */
+export const MAX_EXAMPLES = 5

@@ -1,0 +1,164 @@
+// Compares what the two topics restore to, as of a checkpoint.
+import { KeyfoldError } from '../base/errors.js'
+import { listOffsets } from '../client/offsets.js'
+import type { Progress } from '../client/read/read-topic.js'
+import { sameBytes } from '../keys/bytes.js'
+import { type Checkpoint, START_OVER, sourceOffsets } from './checkpoint.js'
+import { type Job, partitionsOf } from './job.js'
+import { MAX_EXAMPLES } from './limits.js'
+import type { Mender } from './mend.js'
+import { restoreInShares, type State } from './states.js'
+import type { RepartitionResult } from './types.js'
+
+/** What the destination has wrong. */
+type Difference = 'extra' | 'missing' | 'different' | 'misplaced'
+
+export interface Verdict extends Pick<RepartitionResult, 'verifiedKeys' | 'splitKeys' | 'keysPastRetention'> {
+  differences: Record<Difference, number>
+  examples: { key: string; difference: Difference }[]
+  /** Known where neither compaction nor retention has been at work. */
+  hasOtherRecords: boolean
+}
+
+const WORDS: Record<Difference, string> = {
+  extra: 'live only in the destination',
+  missing: 'live only in the source',
+  different: 'with another last record',
+  misplaced: 'in the wrong partition',
+}
+
+/** Judges one key at a time: the one that both states point at, if they hold it. */
+class Judge {
+  readonly verdict: Verdict = {
+    verifiedKeys: 0,
+    splitKeys: 0,
+    keysPastRetention: 0,
+    differences: { extra: 0, missing: 0, different: 0, misplaced: 0 },
+    examples: [],
+    hasOtherRecords: false,
+  }
+  readonly #job: Job
+  readonly #mender: Mender | undefined
+  #isSourceTrimmed = false
+  #isDestinationTrimmed = false
+  #expiredBeforeMs = Number.NEGATIVE_INFINITY
+
+  constructor(job: Job, mender: Mender | undefined) {
+    this.#job = job
+    this.#mender = mender
+  }
+
+  async compare(source: State, copy: State): Promise<void> {
+    await this.#lookAtRetention()
+    if (!this.#job.config.compact && !this.#isSourceTrimmed && !this.#isDestinationTrimmed) {
+      this.verdict.hasOtherRecords ||= source.recordCount !== copy.recordCount || source.recordSum !== copy.recordSum
+    }
+    const follow = (state: State, { index }: State): boolean => state.seek(index.view, index.keyStart, index.keyLength)
+    let shared = 0
+    await source.forEach(() => {
+      const isShared = follow(copy, source)
+      if (isShared) shared++
+      this.#judge(source, isShared ? copy : undefined)
+    })
+    if (shared === copy.index.size) return
+    await copy.forEach(() => {
+      if (!follow(source, copy)) this.#judge(undefined, copy)
+    })
+  }
+
+  /** After the reading, so that what expired during it is allowed for. */
+  async #lookAtRetention(): Promise<void> {
+    const { cluster, source, destination, config, signal } = this.#job
+    if (!config.delete) return
+    ;[this.#isSourceTrimmed, this.#isDestinationTrimmed] = await Promise.all(
+      [cluster.knownTopic(source.name) ?? source, destination].map(async (topic) => {
+        const starts = await listOffsets(cluster, topic.name, partitionsOf(topic), 'start', signal)
+        return [...starts.values()].some((start) => start > 0)
+      }),
+    )
+    if (config.retentionMs >= 0) this.#expiredBeforeMs = cluster.clock.now() - config.retentionMs
+  }
+
+  #judge(source: State | undefined, copy: State | undefined): void {
+    // Written again since the checkpoint, so the cleaner may have taken the record that is to be compared.
+    if (source?.isMarked || copy?.isMarked) return
+    const { verdict } = this
+    const difference = this.#differenceOf(source, copy)
+    if (difference) {
+      const key = ((source ?? copy) as State).index.key()
+      verdict.differences[difference]++
+      if (verdict.examples.length < MAX_EXAMPLES) verdict.examples.push({ key: key.toString(), difference })
+      if (difference === 'misplaced') return
+      if (source) this.#mender?.copyAgain(source.index.partition, source.index.offset)
+      else this.#mender?.delete(key)
+    } else if (source?.isLive && copy) {
+      verdict.verifiedKeys++
+      if (source.isSplit) verdict.splitKeys++
+      if (source.index.timestamp < this.#expiredBeforeMs) verdict.keysPastRetention++
+    }
+  }
+
+  #differenceOf(source: State | undefined, copy: State | undefined): Difference | undefined {
+    const { config, place } = this.#job
+    if (!copy) {
+      if (!source?.isLive) return undefined
+      const mayHaveExpired = config.retentionBytes >= 0 || source.index.timestamp < this.#expiredBeforeMs
+      return this.#isDestinationTrimmed && mayHaveExpired ? undefined : 'missing'
+    }
+    const { index } = copy
+    if (copy.isSplit || place(index.buffer, index.keyStart, index.keyLength) !== index.partition) return 'misplaced'
+    if (!source?.isLive && !copy.isLive) return undefined
+    if (!source) {
+      const mayHaveExpired = !config.compact || index.timestamp < this.#expiredBeforeMs
+      return this.#isSourceTrimmed && mayHaveExpired ? undefined : 'extra'
+    }
+    if (sameBytes(source.index.view, source.index.valueStart, index.view, index.valueStart, index.valueLength)) {
+      return undefined
+    }
+    // Events are merged and never written again, so any partition's last may end last.
+    if (!config.compact && source.loserPayloads().some((payload) => payload.equals(index.value()))) return undefined
+    return !source.isLive ? 'extra' : copy.isLive ? 'different' : 'missing'
+  }
+}
+
+/** With a `mender`, each difference is put right once it is found. */
+export async function verify(
+  job: Job,
+  checkpoint: Checkpoint,
+  { mender, stateBytes }: { mender?: Mender; stateBytes?: number },
+): Promise<Verdict> {
+  const { cluster, source, destination, signal } = job
+  const judge = new Judge(job, mender)
+  const sources = [
+    { topic: source.name, boundary: sourceOffsets(checkpoint) },
+    { topic: destination.name, boundary: new Map(checkpoint.ends.entries()) },
+  ]
+  const onProgress = (progress: Progress): void => job.report({ phase: 'verifying', ...progress })
+  for await (const [original, copy] of restoreInShares(cluster, sources, { signal, onProgress, stateBytes })) {
+    await judge.compare(original, copy)
+    await mender?.write()
+  }
+  return judge.verdict
+}
+
+export function differenceCount({ differences }: Verdict): number {
+  return Object.values(differences).reduce((sum, count) => sum + count)
+}
+
+/** Throws if the verdict is against the copy. */
+export function checkVerdict({ source, destination, config }: Job, verdict: Verdict): void {
+  const { differences, examples } = verdict
+  if (differenceCount(verdict) === 0 && !verdict.hasOtherRecords) return
+  const kinds = (Object.keys(WORDS) as Difference[]).filter((kind) => differences[kind] > 0)
+  const counts = kinds.map((kind) => `${differences[kind]} ${WORDS[kind]}`).join(', ')
+  const keys = examples.map(({ key }) => JSON.stringify(key.slice(0, 100))).join(', ')
+  const finding = kinds.length > 0 ? `Keys that differ: ${counts}; such as ${keys}` : 'Their records differ'
+  throw new KeyfoldError('VERIFICATION_FAILED', {
+    message: `"${destination.name}" does not restore to the same state as "${source.name}". ${finding}.`,
+    remedy:
+      config.compact && differences.misplaced === 0
+        ? 'Do not cut over. A copy that stops for longer than delete.retention.ms can miss tombstones: run again with --mend, or { mend: true }, to give these keys the state that they have in the source.'
+        : `Do not cut over. ${START_OVER}`,
+    details: { differences, examples },
+  })
+}
