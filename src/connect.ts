@@ -24,6 +24,8 @@ export interface ClusterConnectOptions extends CommonOptions, SecurityOptions {
   dir?: undefined
   /** @internal */
   via?: Address
+  /** @internal */
+  fetchBytes?: number
 }
 
 export interface EmbeddedConnectOptions extends CommonOptions {

@@ -8,7 +8,7 @@ import { Code } from '../protocol/codes.js'
 import { FindCoordinator, Metadata } from '../protocol/messages/cluster.js'
 import type { Decoded, Encodable, Shape } from '../protocol/schema.js'
 import { backoffMs, check, closedError, isRetriable, kafkaError, topicNotFound } from './faults.js'
-import { METADATA_MAX_AGE_MS, RETRY_FOR_MS } from './limits.js'
+import { FETCH_BYTES, METADATA_MAX_AGE_MS, RETRY_FOR_MS } from './limits.js'
 import { Channel } from './net/channel.js'
 import type { Connection } from './net/connection.js'
 import type { Address, ConnectionOptions } from './net/options.js'
@@ -18,6 +18,8 @@ export interface ClusterOptions extends ConnectionOptions {
   clock?: Clock
   logger?: Logger
   retryForMs?: number
+  /** For readers that name none. */
+  fetchBytes?: number
 }
 
 export interface Broker extends Address {
@@ -43,6 +45,7 @@ export class Cluster {
   readonly clock: Clock
   readonly logger: Logger
   readonly retryForMs: number
+  readonly fetchBytes: number
   /** For requests that a broker answers at once. */
   readonly channel: Channel
   brokers: Broker[] = []
@@ -72,6 +75,7 @@ export class Cluster {
     this.clock = options.clock ?? systemClock
     this.logger = options.logger ?? silentLogger
     this.retryForMs = options.retryForMs ?? RETRY_FOR_MS
+    this.fetchBytes = options.fetchBytes ?? FETCH_BYTES
     this.channel = this.openChannel()
     setMaxListeners(0, this.#closing.signal)
   }
@@ -79,6 +83,13 @@ export class Cluster {
   /** Aborts when the cluster is closed. */
   get closed(): AbortSignal {
     return this.#closing.signal
+  }
+
+  /** How another thread can reach this cluster, unless that takes something that only this one has. */
+  get portableOptions(): ClusterOptions | undefined {
+    const { seeds, clientId, tls, sasl, retryForMs, dial } = this.#options
+    if (dial || this.clock !== systemClock || sasl?.mechanism === 'OAUTHBEARER') return undefined
+    return { seeds, clientId, tls, sasl, retryForMs }
   }
 
   /** Connections of the caller's own. They close with the cluster at the latest. */

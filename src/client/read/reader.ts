@@ -3,7 +3,7 @@ import { Code } from '../../protocol/codes.js'
 import { Fetch, Isolation } from '../../protocol/messages/data.js'
 import type { Broker, Cluster, TopicMetadata } from '../cluster.js'
 import { backoffMs, check, closedError, isRetriable, kafkaError } from '../faults.js'
-import { FETCH_BYTES, FETCH_WAIT_MS } from '../limits.js'
+import { FETCH_WAIT_MS } from '../limits.js'
 import type { Channel } from '../net/channel.js'
 import { Fetched, type PartitionAnswer, Workspace } from './fetched.js'
 import { checkNotTruncated, outOfRange, topicRecreated } from './history.js'
@@ -188,7 +188,7 @@ export class Reader {
   async #fetch(leader: Broker, asked: Assignment[]): Promise<Arrival> {
     const topic = this.#topic
     await this.#checkPositions(leader, topic, asked)
-    const maxBytes = this.#options.fetchBytes ?? FETCH_BYTES
+    const maxBytes = this.#options.fetchBytes ?? this.#cluster.fetchBytes
     const partitions = asked.map(({ partition, position, leaderEpoch }) => ({
       index: partition,
       currentLeaderEpoch: leaderEpoch,
