@@ -19,7 +19,20 @@ export * from './codecs/index.js'
 export { type ClusterConnectOptions, type ConnectOptions, connect, type EmbeddedConnectOptions } from './connect.js'
 export type { Keyfold } from './keyfold.js'
 export type { Partitioner, PartitionerName } from './keys/partitioners.js'
+export { mergePatch } from './projection/merge-patch.js'
+export type {
+  DebeziumOptions,
+  Difference,
+  Mapped,
+  Projection,
+  ProjectionState,
+  ProjectionStatus,
+  ProjectOptions,
+  ReplayReport,
+  SourceRecord,
+} from './projection/types.js'
 export type { Compression } from './protocol/compression.js'
+export type { GroupPlace, RepartitionOptions, RepartitionProgress, RepartitionResult } from './repartition/types.js'
 export type { RebuildReason } from './table/follower.js'
 export type { TableOptions } from './table/open.js'
 export type { Entry, ReadonlyTable } from './table/readonly-table.js'

@@ -2,6 +2,9 @@ import type { Cluster } from './client/cluster.js'
 import { type ConsumeOptions, type Consumer, consume } from './client/consume/index.js'
 import { Topics } from './client/topics.js'
 import { Producer, type ProducerOptions } from './client/write/producer.js'
+import type { AnyOptions } from './projection/job.js'
+import type { Projection, ProjectOptions, ReplayReport } from './projection/types.js'
+import type { RepartitionOptions, RepartitionResult } from './repartition/types.js'
 import { openTable, type TableOptions } from './table/open.js'
 import type { ReadonlyTable } from './table/readonly-table.js'
 import type { Table } from './table/table.js'
@@ -59,6 +62,32 @@ export class Keyfold implements AsyncDisposable {
   /** A group consumer that handles different keys concurrently and each key in order. Resolves once it has joined. */
   consume<K = string, V = unknown>(topic: string, options: ConsumeOptions<K, V>): Promise<Consumer> {
     return consume(this.cluster, { ...options, topic }, this.#consumers)
+  }
+
+  /** Derives a state topic from a history, exactly once. Resolves once this instance has taken up its share. */
+  async project<SK = string, E = unknown, K = SK, V = unknown>(
+    options: ProjectOptions<SK, E, K, V>,
+  ): Promise<Projection> {
+    return (await import('./projection/index.js')).project(this.cluster, options as AnyOptions, this.#consumers)
+  }
+
+  /** Replays a projection's source, and reports the keys where its destination differs. It writes nothing. */
+  async verifyProjection<SK = string, E = unknown, K = SK, V = unknown>(
+    options: ProjectOptions<SK, E, K, V>,
+  ): Promise<ReplayReport> {
+    return (await import('./projection/index.js')).verifyProjection(this.cluster, options as AnyOptions)
+  }
+
+  /** Makes the destination of a stopped projection equal a replay of its source, and reports the keys it mended. */
+  async rebuildProjection<SK = string, E = unknown, K = SK, V = unknown>(
+    options: ProjectOptions<SK, E, K, V>,
+  ): Promise<ReplayReport> {
+    return (await import('./projection/index.js')).rebuildProjection(this.cluster, options as AnyOptions)
+  }
+
+  /** Copies a topic into a new layout, verifies the copy and places its groups. Calling it again resumes. */
+  async repartition(source: string, destination: string, options: RepartitionOptions): Promise<RepartitionResult> {
+    return (await import('./repartition/index.js')).repartition(this.cluster, source, destination, options)
   }
 
   /** Delivers the writes that were started, closes all that was opened from here, and stops an embedded broker. */

@@ -3,10 +3,10 @@ import { type Command, Option } from 'commander'
 import { COMPRESSIONS } from '../protocol/compression.js'
 import { action } from './action.js'
 import { portNumber, repeated, settings, wholeNumber } from './arguments.js'
+import { addConsoleOptions, addMonitorOptions, logLevelOption } from './http-options.js'
 
 export function addCommands(program: Command): void {
-  program
-    .command('serve')
+  addConsoleOptions(program.command('serve'), false)
     .description('run the broker on the data folder')
     .option('--host <host>', 'the address to listen on', '127.0.0.1')
     .option('--port <port>', 'the port to listen on; 0 picks a free one', portNumber, 9092)
@@ -17,12 +17,20 @@ export function addCommands(program: Command): void {
     .option('--allow-anonymous', 'listen beyond loopback without users')
     .option('--no-auto-create-topics', 'refuse to create a topic just because a client names it')
     .option('--default-partitions <n>', 'for a topic created without a count', wholeNumber(1), 1)
-    .addOption(
-      new Option('--log-level <level>', 'of the JSON logs on standard error')
-        .choices(['debug', 'info', 'warn', 'error', 'silent'])
-        .default('info'),
-    )
+    .addOption(logLevelOption().default('info'))
     .action(action(async () => (await import('./commands/serve.js')).serve))
+
+  addConsoleOptions(program.command('console'), true)
+    .description('serve the web console for a cluster')
+    .option('--allow-writes', 'let it set, delete, configure and compact on a cluster named by its brokers')
+    .option('--tls-key <file>', 'serve HTTPS with this private key, in PEM')
+    .option('--tls-cert <file>', 'and this certificate chain')
+    .addOption(logLevelOption().default('info'))
+    .action(action(async () => (await import('./commands/console.js')).runConsole))
+
+  program
+    .command('console-worker', { hidden: true })
+    .action(async () => (await import('./commands/console.js')).runWorker())
 
   addTopicCommands(program.command('topics').description('create, list, describe, alter or delete topics'))
 
@@ -55,8 +63,7 @@ export function addCommands(program: Command): void {
     .arguments('<topic> <key>')
     .action(action(async () => (await import('./commands/one-key.js')).remove))
 
-  program
-    .command('restore')
+  addMonitorOptions(program.command('restore'))
     .description("rebuild a topic's table, and print a line for each live key")
     .argument('<topic>')
     .option('--store <dir|redis-url>', 'keep the table in this LMDB folder or Redis, and resume from there')
@@ -79,11 +86,51 @@ export function addCommands(program: Command): void {
     .option('--uncommitted', 'also print the records of open and aborted transactions')
     .action(action(async () => (await import('./commands/tail.js')).tail))
 
+  addProjectCommand(program.command('project'))
+
   program
     .command('compact')
     .description('clean a topic now; on Apache Kafka, say what its cleaner is waiting for')
     .argument('<topic>')
     .action(action(async () => (await import('./commands/compact.js')).compact))
+
+  program
+    .command('repartition')
+    .description('copy a topic into a new layout, verify the copy and place its groups; run it again to resume')
+    .arguments('<source> <destination>')
+    .requiredOption('--partitions <n>', "the destination's partition count", wholeNumber(1))
+    .option('--replication-factor <n>', "default: the source's", wholeNumber(1))
+    .addOption(new Option('--compression <codec>', "default: that of the source's batches").choices(COMPRESSIONS))
+    .option('--follow', 'go on copying until Ctrl-C, which is the cut-over')
+    .option('--mend', 'put right the keys that fail the verification')
+    .action(action(async () => (await import('./commands/repartition.js')).repartition))
+}
+
+function addProjectCommand(project: Command): void {
+  project
+    .description('derive a compacted state topic from a history, exactly once')
+    .arguments('<source> <destination>')
+    .addOption(new Option('--from <kind>', 'what the source holds').choices(['debezium', 'merge-patch']))
+    .addOption(new Option('--with <file>', 'or a module that exports map or fold').conflicts('from'))
+    .option('--follow', 'wait for new records')
+    .addOption(
+      new Option('--verify', 'replay the source, and list the keys that differ').conflicts(['rebuild', 'follow']),
+    )
+    .option('--rebuild', 'replay the source, and mend the keys that differ')
+    .option('--dead-letter <topic>', "set records that can't be handled aside there, and go on")
+    .option('--columns <name[:new],...>', 'Debezium: the columns to keep, and their new names')
+    .option('--type <column=type>', "Debezium: a column's type, for events without schemas; may be repeated", settings)
+    .addOption(
+      new Option('--resnapshot <answer>', 'Debezium: for rows that a snapshot leaves out').choices(['sweep', 'keep']),
+    )
+    .option('--trust-defaults', "Debezium: the converter doesn't write a column's default in place of NULL")
+    .option('--placeholder <text>', "Debezium: the connector's unavailable.value.placeholder")
+    .option('--group <id>', 'the consumer group (default: keyfold-project-DESTINATION)')
+    .option('--instance-id <id>', 'a name that a restart keeps, so that it need not wait for its former self')
+    .option('--partitions <n>', "for a new destination (default: the source's)", wholeNumber(1))
+    .option('--replication-factor <n>', "for a new destination (default: the broker's)", wholeNumber(1))
+    .addOption(new Option('--compression <codec>', 'of the written batches').choices(COMPRESSIONS).default('none'))
+    .action(action(async () => (await import('./commands/project.js')).project))
 }
 
 function addTopicCommands(topics: Command): void {

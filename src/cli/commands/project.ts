@@ -1,0 +1,134 @@
+import { isUtf8 } from 'node:buffer'
+import { resolve } from 'node:path'
+import { pathToFileURL } from 'node:url'
+import { KeyfoldError, problemOf } from '../../base/errors.js'
+import { bytes, schemaRegistry } from '../../codecs/index.js'
+import type { AnyOptions } from '../../projection/job.js'
+import { isFields, mergePatch } from '../../projection/merge-patch.js'
+import type { CommonOptions, DebeziumOptions, Difference, ReplayReport } from '../../projection/types.js'
+import type { Compression } from '../../protocol/compression.js'
+import type { Cli } from '../cli.js'
+import { usageError } from '../exit.js'
+import { counted } from '../text.js'
+
+interface Options extends Pick<DebeziumOptions, 'resnapshot' | 'trustDefaults' | 'placeholder'> {
+  from?: 'debezium' | 'merge-patch'
+  with?: string
+  columns?: string
+  type?: Record<string, string>
+  follow?: boolean
+  verify?: boolean
+  rebuild?: boolean
+  deadLetter?: string
+  group?: string
+  instanceId?: string
+  partitions?: number
+  replicationFactor?: number
+  compression?: Compression
+}
+
+const DEBEZIUM_FLAGS = {
+  columns: 'columns',
+  type: 'type',
+  resnapshot: 'resnapshot',
+  trustDefaults: 'trust-defaults',
+  placeholder: 'placeholder',
+}
+const MODULE_EXPORTS = ['map', 'fold', 'keyBy', 'source', 'key', 'value']
+
+export async function project(cli: Cli, from: string, to: string, options: Options): Promise<void> {
+  const { follow = false, deadLetter, group, instanceId, partitions, replicationFactor, compression } = options
+  const logic = await logicOf(cli, options)
+  const kf = await cli.connect()
+  const create = { partitions, replicationFactor }
+  const common: CommonOptions = {
+    from,
+    to,
+    follow,
+    deadLetter,
+    group,
+    instanceId,
+    create,
+    compression,
+    signal: cli.signal,
+  }
+  const job = { ...logic, ...common } as AnyOptions
+  if (options.verify) {
+    const report = await kf.verifyProjection({ ...job, onProgress: cli.progress(`Replaying ${from}`) })
+    if (report.differing > 0) cli.markFailed()
+    return cli.print(reportData(report), () => verdict(report, to))
+  }
+  if (options.rebuild) {
+    const report = await kf.rebuildProjection({ ...job, onProgress: cli.progress(`Replaying ${from}`) })
+    const mended = `${counted(report.records, 'record')} replayed, ${counted(report.differing, 'key')} mended`
+    await cli.print(reportData(report), () => `Rebuilt "${to}" ${cli.where}: ${mended}.`)
+    if (!follow) return
+  }
+  const projection = await kf.project({ ...job, onProgress: follow ? undefined : cli.progress(`Projecting ${from}`) })
+  if (follow) cli.say(`Projecting "${from}" to "${to}" ${cli.where}.`)
+  await projection.done
+  cli.signal.throwIfAborted()
+  const { records, writes, deadLetters } = projection.status
+  const setAside = deadLetters > 0 ? `, ${deadLetters} set aside in "${deadLetter}"` : ''
+  await cli.print(
+    { source: from, destination: to, records, writes, deadLetters },
+    () =>
+      `Projected ${counted(records, 'record')} of "${from}" to "${to}" ${cli.where}: ${counted(writes, 'write')}${setAside}.`,
+  )
+}
+
+async function logicOf(cli: Cli, options: Options): Promise<object> {
+  const { from, columns, type: types, resnapshot, trustDefaults, placeholder } = options
+  if (from === 'debezium') {
+    const url = cli.options.schemaRegistry
+    const registry = url ? schemaRegistry({ url }) : undefined
+    const picked = columns?.split(',').map((column) => column.trim())
+    return { debezium: { columns: picked, types, resnapshot, trustDefaults, placeholder, registry } }
+  }
+  for (const [name, flag] of Object.entries(DEBEZIUM_FLAGS)) {
+    if (name in options) throw usageError(`--${flag} is for change events.`, 'Use it with --from debezium.')
+  }
+  if (cli.options.valueFormat !== 'json') {
+    throw usageError(
+      "--value-format doesn't apply to a projection.",
+      'Export the codecs from a module, and use --with.',
+    )
+  }
+  if (from === 'merge-patch') return { fold: mergePatch, source: { key: bytes() } }
+  if (options.with !== undefined) return loadModule(options.with)
+  throw usageError('Nothing says how to project.', 'Give --from debezium, --from merge-patch or --with FILE.')
+}
+
+async function loadModule(file: string): Promise<object> {
+  const module = await import(pathToFileURL(resolve(file)).href).catch((cause) => {
+    throw new KeyfoldError('MODULE_FAILED', {
+      message: `The module ${file} can't be loaded: ${problemOf(cause)}.`,
+      remedy: 'Give a JavaScript module that exports map or fold.',
+      cause,
+    })
+  })
+  const exported = isFields(module.default) ? { ...module.default, ...module } : module
+  return Object.fromEntries(MODULE_EXPORTS.map((name) => [name, exported[name]]))
+}
+
+function reportData(report: ReplayReport): object {
+  const asText = ({ kind, ...parts }: Difference): object => {
+    const fields = Object.entries(parts).map(([name, part]) =>
+      part && !isUtf8(part) ? [`${name}_base64`, part.toString('base64')] : [name, part?.toString() ?? null],
+    )
+    return { kind, ...Object.fromEntries(fields) }
+  }
+  return { ...report, differences: report.differences.map(asText) }
+}
+
+function verdict({ records, keys, differing, differences, unsettled, lag }: ReplayReport, to: string): string {
+  const replay = `a replay of ${counted(records, 'record')}`
+  return [
+    ...differences.map(({ kind, key }) => `${kind} ${JSON.stringify(key.toString())}`),
+    differing > 0
+      ? `"${to}" differs from ${replay} in ${counted(differing, 'key')}. Mend it with --rebuild.`
+      : `"${to}" equals ${replay}: ${counted(keys, 'key')}.`,
+    ...(unsettled > 0 ? [`Not compared, since they changed meanwhile: ${counted(unsettled, 'key')}.`] : []),
+    ...(lag > 0 ? [`Not replayed, since the projection has not reached them: ${counted(lag, 'offset')}.`] : []),
+  ].join('\n')
+}

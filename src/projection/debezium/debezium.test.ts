@@ -1,0 +1,372 @@
+import { afterAll, beforeAll, describe, expect, it } from 'vitest'
+import {
+  newTopics,
+  type RawRecord,
+  readRecords,
+  seeded,
+  stateOf,
+  writeRecords,
+} from '../../../test/support/projection.js'
+import { startFakeRegistry } from '../../../test/support/registry.js'
+import { avro, type DebeziumOptions, type Keyfold, schemaRegistry } from '../../index.js'
+import { PARTITION_HASHES } from '../../keys/partitioners.js'
+import { startTestBroker, type TestBroker } from '../../testing/index.js'
+
+const P = '__debezium_unavailable_value'
+type Row = { id: number } & Record<string, unknown>
+
+let broker: TestBroker
+let kf: Keyfold
+beforeAll(async () => {
+  broker = await startTestBroker()
+  kf = await broker.connect()
+})
+afterAll(() => broker.close())
+
+const keyOf = (id: number) => JSON.stringify({ id })
+const envelope = (op: string, after: unknown, source = {}) => JSON.stringify({ before: null, after, source, op })
+const change = (op: string, row: Row, source = {}): RawRecord => ({
+  key: keyOf(row.id),
+  value: envelope(op, op === 'd' ? null : row, source),
+})
+const tombstone = (id: number): RawRecord => ({ key: keyOf(id), value: null })
+const truncate = (source = {}): RawRecord => ({ key: null, value: envelope('t', null, source) })
+const snapshot = (ids: number[], lsn: number) =>
+  ids.map((id, at) =>
+    change('r', { id }, { lsn, snapshot: at === ids.length - 1 ? 'last' : at === 0 ? 'first' : 'true' }),
+  )
+
+async function table(partitions = 1) {
+  const topics = await newTopics(kf, partitions)
+  /** Each call is a new start of the projection. */
+  async function project(records: RawRecord[], debezium: DebeziumOptions = {}) {
+    await writeRecords(kf, topics.from, records)
+    await (await kf.project({ ...topics, debezium, follow: false })).done
+    return stateOf(kf, topics.to)
+  }
+  return { ...topics, project }
+}
+
+describe.concurrent('changes', () => {
+  it('changes a primary key, although both halves have one position', async () => {
+    const { project } = await table()
+    const events = [
+      change('c', { id: 10 }, { lsn: 1 }),
+      change('d', { id: 10 }, { lsn: 2 }),
+      tombstone(10),
+      change('c', { id: 11 }, { lsn: 2 }),
+    ]
+    expect(await project(events)).toEqual({ 11: { id: 11 } })
+  })
+
+  it('deletes for a d or a tombstone alone', async () => {
+    const { project } = await table()
+    await project([1, 2, 3].map((id) => change('c', { id })))
+    expect(await project([change('d', { id: 1 }), tombstone(2)])).toEqual({ 3: { id: 3 } })
+  })
+
+  it('truncates', async () => {
+    const { project, to } = await table()
+    await project([change('c', { id: 1 }), change('c', { id: 2 })])
+    expect(await project([truncate(), change('c', { id: 3 })])).toEqual({ 3: { id: 3 } })
+    const tombstones = (await readRecords(kf, to)).filter(({ value }) => value === undefined)
+    expect(tombstones.map(({ key }) => key).sort()).toEqual(['1', '2'])
+  })
+
+  it('stops at a truncate that nothing orders against another partition', async () => {
+    const { project } = await table(2)
+    const events = [{ ...change('c', { id: 1 }), partition: 1 }, truncate()]
+    await expect(project(events)).rejects.toMatchObject({ code: 'CONNECTOR_SETTING_NEEDED' })
+  })
+
+  it('never goes back for repeated events', async () => {
+    const { project } = await table()
+    const run = [
+      change('c', { id: 1, qty: 1 }, { lsn: 1 }),
+      change('c', { id: 2 }, { lsn: 2 }),
+      change('d', { id: 1 }, { lsn: 3 }),
+      tombstone(1),
+      change('c', { id: 1, qty: 2 }, { lsn: 4 }),
+      change('d', { id: 2 }, { lsn: 5 }),
+    ]
+    await project(run)
+    for (const event of run) expect(await project([event])).toEqual({ 1: { id: 1, qty: 2 } })
+  })
+
+  it('takes a lower position from another log, or from below a snapshot', async () => {
+    const { project } = await table()
+    const state = await project([
+      change('c', { id: 1, qty: 1 }, { file: 'bin.000009', pos: 4, ts_ms: 1000 }),
+      change('u', { id: 1, qty: 2 }, { file: 'bin.000001', pos: 4, ts_ms: 2000 }),
+      change('r', { id: 2, qty: 1 }, { lsn: 50 }),
+      change('u', { id: 2, qty: 2 }, { lsn: 40 }),
+    ])
+    expect(state).toEqual({ 1: { id: 1, qty: 2 }, 2: { id: 2, qty: 2 } })
+  })
+
+  it.each([1, 2, 3, 4, 5, 6])('equals the table, with partitions late and runs repeated (seed %i)', async (seed) => {
+    const random = seeded(seed)
+    const rows = new Map<number, Row>()
+    const log: RawRecord[][] = []
+    for (let lsn = 1; lsn <= 250; lsn++) {
+      const [id, newId, dice] = [random(12), random(12), random(50)]
+      const row = rows.get(id)
+      const source = { lsn, ts_ms: lsn >> 3 }
+      if (dice === 0) {
+        rows.clear()
+        log.push([{ ...truncate(source), partition: random(3) }])
+      } else if (!row || dice < 8) {
+        rows.set(id, { id, qty: lsn, memo: `memo ${lsn}` })
+        log.push([change(row ? 'u' : 'c', rows.get(id) as Row, source)])
+      } else if (dice < 16) {
+        rows.delete(id)
+        log.push([change('d', row, source), tombstone(id)])
+      } else if (dice < 36 && !rows.has(newId)) {
+        rows.delete(id)
+        rows.set(newId, { ...row, id: newId })
+        log.push([
+          { ...change('d', row, source), headers: { '__debezium.newkey': keyOf(newId) } },
+          tombstone(id),
+          { ...change('c', { ...row, id: newId, memo: P }, source), headers: { '__debezium.oldkey': keyOf(id) } },
+        ])
+      } else {
+        rows.set(id, { ...row, qty: lsn })
+        log.push([change('u', { ...row, qty: lsn, memo: P }, source)])
+      }
+    }
+    const sent = [...log.slice(0, 120), ...log.slice(random(120), 230), ...log.slice(120 + random(110))].flat()
+    const lanes: RawRecord[][] = [[], [], []]
+    for (const record of sent)
+      lanes[record.partition ?? PARTITION_HASHES.java(Buffer.from(record.key ?? '')) % 3].push(record)
+    const { from, to } = await table(3)
+    const options = { from, to, debezium: true } as const
+    while (lanes.some((lane) => lane.length > 0)) {
+      await using projection = await kf.project(options)
+      await writeRecords(kf, from, lanes[random(3)].splice(0, 20 + random(150)))
+      await new Promise((resolve) => setImmediate(resolve))
+      if (lanes.every((lane) => lane.length === 0)) await projection.caughtUp()
+    }
+    expect(await stateOf(kf, to)).toEqual(Object.fromEntries(rows))
+    expect(await kf.verifyProjection(options)).toMatchObject({ differing: 0, records: sent.length })
+  })
+})
+
+describe.concurrent('unchanged TOAST values', () => {
+  const forms = [
+    P,
+    Buffer.from(P).toString('base64'),
+    [P],
+    [...Buffer.from(P)],
+    `{"${P}":"${P}"}`,
+    { [P]: P },
+    ['b68a35a7-17ad-35b3-af2a-ae46edb4545a'],
+  ]
+
+  it('fills them in, across a restart too', async () => {
+    const { project } = await table()
+    const updates = forms.map((memo) => change('u', { id: 1, qty: 2, memo }))
+    const expected = { 1: { id: 1, qty: 2, memo: 'long' } }
+    expect(await project([change('c', { id: 1, qty: 1, memo: 'long' }), updates[0]])).toEqual(expected)
+    expect(await project(updates)).toEqual(expected)
+  })
+
+  it.each(forms.slice(0, 2))('reports %s as unknown without an earlier row', async (memo) => {
+    const { project, from, to } = await table()
+    await writeRecords(kf, from, [change('c', { id: 1, memo: 'long' }), change('u', { id: 1, memo })])
+    await kf.topics.deleteRecords(from, { 0: 1 })
+    await expect(project([])).rejects.toMatchObject({
+      code: 'VALUE_UNKNOWN',
+      message: expect.stringContaining('REPLICA IDENTITY FULL'),
+      details: { column: 'memo', partition: 0, offset: 1 },
+    })
+    expect(await readRecords(kf, to)).toEqual([])
+    expect(await project([], { columns: ['id'] })).toEqual({ 1: { id: 1 } })
+  })
+
+  it("stops at a key change whose old key's deletion doesn't come, and goes on when it has", async () => {
+    const { project } = await table(2)
+    const moved = { ...change('c', { id: 2, memo: P }, { lsn: 2 }), partition: 1, headers: { '__debezium.oldkey': '' } }
+    const events = [{ ...change('c', { id: 1, memo: 'long' }, { lsn: 1 }), partition: 0 }, moved]
+    await expect(project(events)).rejects.toMatchObject({ code: 'VALUE_UNKNOWN', details: { partition: 1 } })
+    const deleted = { ...change('d', { id: 1 }, { lsn: 2 }), partition: 0, headers: { '__debezium.newkey': '' } }
+    expect(await project([deleted])).toEqual({ 2: { id: 2, memo: 'long' } })
+  })
+})
+
+describe.concurrent('snapshots', () => {
+  it.each([
+    [1, 'sweep', ['1', '3', '4', '9']],
+    [3, 'sweep', ['1', '3', '4', '9']],
+    [3, 'keep', ['1', '2', '3', '4', '9']],
+  ] as const)('asks about rows that are left out (%i partitions, %s)', async (partitions, resnapshot, keys) => {
+    const { project } = await table(partitions)
+    await project(snapshot([1, 2, 3, 4], 10))
+    await project(snapshot([1, 2, 3, 4], 20))
+    const unanswered = { code: 'RESNAPSHOT_UNANSWERED', message: expect.stringMatching(/1 row .*"2"/) }
+    await expect(project([...snapshot([1, 3, 4], 30), change('c', { id: 9 }, { lsn: 31 })])).rejects.toMatchObject(
+      unanswered,
+    )
+    await expect(project([])).rejects.toMatchObject(unanswered)
+    expect(Object.keys(await project([], { resnapshot }))).toEqual(keys)
+    expect(Object.keys(await project([]))).toEqual(keys)
+  })
+
+  it('draws nothing from one that is unfinished or incremental, and knows one of a single row', async () => {
+    const { project } = await table()
+    await project(snapshot([1, 2, 3], 10))
+    const partial = [change('r', { id: 1 }, { snapshot: 'incremental' }), ...snapshot([1, 2, 3], 20).slice(0, 2)]
+    expect(Object.keys(await project(partial, { resnapshot: 'sweep' }))).toEqual(['1', '2', '3'])
+    expect(Object.keys(await project(snapshot([1, 3], 30), { resnapshot: 'sweep' }))).toEqual(['1', '3'])
+    expect(Object.keys(await project(snapshot([3], 40), { resnapshot: 'sweep' }))).toEqual(['3'])
+  })
+
+  it('rebuilds a source whose oldest records have expired only from a complete one', async () => {
+    const { project, from, to } = await table()
+    const options = { from, to, debezium: {} }
+    await project(snapshot([1, 2, 3], 10))
+    await writeRecords(kf, from, [change('d', { id: 2 }, { lsn: 11 }), change('u', { id: 1, memo: P }, { lsn: 12 })])
+    await kf.topics.deleteRecords(from, { 0: 1 })
+    await expect(kf.verifyProjection(options)).rejects.toMatchObject({ code: 'HISTORY_INCOMPLETE' })
+    await kf.topics.deleteRecords(from, { 0: 4 })
+    await expect(project([])).rejects.toMatchObject({ code: 'OFFSETS_OUT_OF_RANGE' })
+    await expect(kf.rebuildProjection(options)).rejects.toMatchObject({ code: 'HISTORY_INCOMPLETE' })
+    await writeRecords(kf, from, snapshot([1, 3, 4], 20))
+    await expect(kf.rebuildProjection(options)).rejects.toMatchObject({ code: 'RESNAPSHOT_UNANSWERED' })
+    expect(await kf.rebuildProjection({ from, to, debezium: { resnapshot: 'sweep' } })).toMatchObject({ differing: 2 })
+    expect(Object.keys(await project([change('c', { id: 5 }, { lsn: 21 })]))).toEqual(['1', '3', '4', '5'])
+    expect(await kf.verifyProjection(options)).toMatchObject({ differing: 0 })
+  })
+})
+
+describe.concurrent('shapes and types', () => {
+  const DECIMAL = { type: 'bytes', name: 'org.apache.kafka.connect.data.Decimal', parameters: { scale: '2' } }
+  const typed = (fields: object[], after: string, key = '{"id":1}'): RawRecord => ({
+    key: `{"schema":{"type":"struct","fields":[]},"payload":${key}}`,
+    value: `{"schema":${JSON.stringify({ type: 'struct', fields: [{ type: 'struct', field: 'after', fields }] })},"payload":{"after":${after},"op":"c","ts_ns":1700000000000000001}}`,
+  })
+
+  it('reads signed decimals exactly', async () => {
+    const { project } = await table()
+    const encoded = ['+x4=', '/g==', 'AMg=', 'Ap1Ctk52cUJEyw==']
+    const state = await project(
+      encoded.map((text, id) => typed([{ ...DECIMAL, field: 'price' }], `{"price":"${text}"}`, keyOf(id))),
+    )
+    expect(Object.values(state)).toEqual(
+      ['-12.50', '-0.02', '2.00', '123456789012345678901.23'].map((price) => ({ price })),
+    )
+  })
+
+  it('keeps 64-bit integers apart, spells composite keys one way, and reads dates and times', async () => {
+    const { project } = await table()
+    const cases = [
+      ['Date', '-1', '1969-12-31'],
+      ['MicroTime', '86400000000', '24:00:00'],
+      ['Timestamp', '1700000000120', '2023-11-14T22:13:20.12'],
+      ['MicroTimestamp', '-1', '1969-12-31T23:59:59.999999'],
+      ['MicroTimestamp', '253402300799999999', '9999-12-31T23:59:59.999999'],
+      ['MicroTimestamp', '9223372036825200000', 'infinity'],
+      ['NanoTimestamp', '1700000000000000001', '2023-11-14T22:13:20.000000001'],
+    ]
+    const fields = cases.map(([name], at) => ({ name: `io.debezium.time.${name}`, field: `c${at}` }))
+    const state = await project([
+      typed(fields, `{${cases.map(([, raw], at) => `"c${at}":${raw}`)}}`, '{"b":"x","a":2}'),
+      ...['9007199254740992', '9007199254740993'].map((id) => typed([], `{"id":${id}}`, `{"id":${id}}`)),
+    ])
+    expect(state).toEqual({
+      '{"a":2,"b":"x"}': Object.fromEntries(cases.map(([, , text], at) => [`c${at}`, text])),
+      '9007199254740992': { id: 9007199254740992n },
+      '9007199254740993': { id: 9007199254740993n },
+    })
+  })
+
+  it('picks and renames columns', async () => {
+    const { project } = await table()
+    const events = [change('c', { id: 1, name: 'long', cost: 'B88=' }), change('u', { id: 1, name: P, cost: 'B88=' })]
+    await expect(project(events, { columns: ['nmae'] })).rejects.toThrow('no column "nmae"')
+    expect(await project([], { columns: ['name:title', 'later?'] })).toEqual({ 1: { title: 'long' } })
+  })
+
+  it.each([
+    ['schemas.enable=true', change('c', { id: 1, x: 'B88=' }), { types: { x: 'decimal(2)' } }, '19.99'],
+    [
+      'replace.null.with.default=false',
+      typed([{ field: 'x', optional: true, default: 5 }], '{"x":5}'),
+      { trustDefaults: true },
+      5,
+    ],
+  ])('asks for %s', async (setting, event, answer, x) => {
+    const { project } = await table()
+    await expect(project([event])).rejects.toThrow(setting)
+    expect(await project([], answer)).toMatchObject({ 1: { x } })
+  })
+
+  it.each([
+    ['message.key.columns', { ...change('c', { id: 1 }), key: null }],
+    ['decimal.format=BASE64', typed([{ ...DECIMAL, field: 'x' }], '{"x":19.99}')],
+    ['--schema-registry', { key: keyOf(1), value: Buffer.from([0, 0, 0, 0, 1]) }],
+    ['neither a change event nor a row', { key: keyOf(1), value: '[1]' }],
+  ])('stops with "%s"', async (text, event) => {
+    await expect((await table()).project([event])).rejects.toThrow(text)
+  })
+
+  it('reads flattened events', async () => {
+    const { project } = await table()
+    const flat = (row: Row) => ({ key: keyOf(row.id), value: JSON.stringify(row) })
+    const state = await project([
+      ...[1, 2, 3].map((id) => flat({ id, op: 'x', memo: 'long' })),
+      flat({ id: 1, op: 'y', memo: P, __deleted: 'false', __lsn: 5 }),
+      flat({ id: 1, op: 'old', memo: P, __deleted: 'false', __lsn: 4 }),
+      flat({ id: 2, __deleted: 'true' }),
+      tombstone(3),
+    ])
+    expect(state).toEqual({ 1: { id: 1, op: 'y', memo: 'long' } })
+  })
+
+  it('reads Avro, whatever the schema id of a key', async () => {
+    const server = await startFakeRegistry()
+    const registry = schemaRegistry({ url: server.url })
+    const record = (name: string, fields: Record<string, unknown>) => ({
+      type: 'record',
+      name,
+      namespace: 'db.inventory.products',
+      fields: Object.entries(fields).map(([name, type]) => ({ name, type })),
+    })
+    const row = record('Value', {
+      id: 'long',
+      price: [
+        'null',
+        {
+          type: 'bytes',
+          logicalType: 'decimal',
+          scale: 2,
+          'connect.name': DECIMAL.name,
+          'connect.parameters': DECIMAL.parameters,
+        },
+      ],
+      made: { type: 'int', 'connect.name': 'io.debezium.time.Date' },
+      weight: 'float',
+      photo: ['null', 'bytes'],
+    })
+    const schemas = [
+      record('Envelope', {
+        before: ['null', row],
+        after: ['null', 'Value'],
+        source: record('Source', { lsn: 'long' }),
+        op: 'string',
+      }),
+      record('Key', { id: 'long' }),
+      { ...record('Key', { id: 'long' }), doc: 'a later version' },
+    ]
+    const [values, ...keys] = schemas.map((schema, at) => avro({ registry, schema, subject: `s${at}` }))
+    for (const codec of [values, ...keys]) await codec.prepareEncode()
+    const id = 2n ** 60n + 1n
+    const events = ['png', P].map((photo, lsn) => {
+      const after = { id, price: Buffer.from('+x4=', 'base64'), made: lsn, weight: 0.1, photo: Buffer.from(photo) }
+      return { key: keys[lsn].encode({ id }), value: values.encode({ before: null, after, source: { lsn }, op: 'u' }) }
+    })
+    const state = await (await table())
+      .project(events, { registry: schemaRegistry({ url: server.url }) })
+      .finally(server.stop)
+    expect(state).toEqual({ [String(id)]: { id, price: '-12.50', made: '1970-01-02', weight: 0.1, photo: 'cG5n' } })
+  })
+})

@@ -1,0 +1,109 @@
+// What a Kafka Connect schema says about a table's columns.
+import { isFields } from '../merge-patch.js'
+import { type Convert, decimal, TEMPORAL_TYPES, variableDecimal } from './values.js'
+
+/** As JsonConverter writes it. */
+export interface ConnectSchema {
+  type?: string
+  name?: string
+  field?: string
+  optional?: boolean
+  default?: unknown
+  parameters?: Record<string, string>
+  fields?: ConnectSchema[]
+  items?: ConnectSchema
+}
+
+export interface Column {
+  convert: Convert | undefined
+  /** The default of a column that may be NULL. By default, converters write it in place of NULL. */
+  standIn: unknown
+}
+
+/** By name. Those that need nothing are left out. */
+export type Columns = ReadonlyMap<string, Column>
+
+export interface Shape {
+  /** Of a key, or of a flattened event. */
+  own: Columns
+  /** Of an envelope's row. */
+  after: Columns
+}
+
+const TYPE_NAMES = new Map([
+  ['org.apache.kafka.connect.data.Date', 'date'],
+  ['org.apache.kafka.connect.data.Time', 'time-ms'],
+  ['org.apache.kafka.connect.data.Timestamp', 'timestamp-ms'],
+  ['io.debezium.time.Date', 'date'],
+  ['io.debezium.time.Time', 'time-ms'],
+  ['io.debezium.time.MicroTime', 'time-us'],
+  ['io.debezium.time.NanoTime', 'time-ns'],
+  ['io.debezium.time.Timestamp', 'timestamp-ms'],
+  ['io.debezium.time.MicroTimestamp', 'timestamp-us'],
+  ['io.debezium.time.NanoTimestamp', 'timestamp-ns'],
+])
+
+function converterOf({ type, name = '', parameters, items }: ConnectSchema): Convert | undefined {
+  if (name === 'org.apache.kafka.connect.data.Decimal') return decimal(Number(parameters?.scale))
+  if (name === 'io.debezium.data.VariableScaleDecimal') return variableDecimal
+  const convertItem = type === 'array' && items && converterOf(items)
+  if (convertItem) return (list) => (list as unknown[]).map((item) => (item === null ? null : convertItem(item)))
+  return TEMPORAL_TYPES.get(TYPE_NAMES.get(name) ?? '')
+}
+
+function columnsOf(schema: ConnectSchema | undefined): Columns {
+  const columns = new Map<string, Column>()
+  for (const field of schema?.fields ?? []) {
+    const column = { convert: converterOf(field), standIn: field.optional ? (field.default ?? undefined) : undefined }
+    if (column.convert || column.standIn !== undefined) columns.set(String(field.field), column)
+  }
+  return columns
+}
+
+export function shapeOf(schema: ConnectSchema): Shape {
+  return { own: columnsOf(schema), after: columnsOf(schema.fields?.find(({ field }) => field === 'after')) }
+}
+
+/** Undoes Connect's Avro converter. `named` collects the records that later fields may refer to. */
+export function fromAvroSchema(avro: unknown, named = new Map<string, ConnectSchema>()): ConnectSchema {
+  if (typeof avro === 'string') return named.get(avro.slice(avro.lastIndexOf('.') + 1)) ?? { type: avro }
+  if (Array.isArray(avro)) {
+    const branches = avro.filter((branch) => branch !== 'null').map((branch) => fromAvroSchema(branch, named))
+    return { ...(branches.length === 1 && branches[0]), optional: branches.length < avro.length }
+  }
+  if (!isFields(avro)) return {}
+  const schema: ConnectSchema = {
+    type: String(avro.type),
+    name: avro['connect.name'] as string | undefined,
+    parameters: avro['connect.parameters'] as Record<string, string> | undefined,
+    default: avro['connect.default'],
+  }
+  // Avro's JSON spells each byte as one character.
+  if (avro.type === 'bytes' && typeof schema.default === 'string') {
+    schema.default = Buffer.from(schema.default, 'latin1').toString('base64')
+  }
+  if (avro.items) schema.items = fromAvroSchema(avro.items, named)
+  if (Array.isArray(avro.fields)) {
+    schema.fields = avro.fields.map(({ name, type }) => ({ ...fromAvroSchema(type, named), field: name }))
+    named.set(String(avro.name).split('.').at(-1) as string, schema)
+  }
+  return schema
+}
+
+/** The value as JsonConverter would have written it. */
+export function fromAvroValue(value: unknown, schema: ConnectSchema | undefined): unknown {
+  if (value instanceof Buffer) return value.toString('base64')
+  if (Array.isArray(value)) return value.map((item) => fromAvroValue(item, schema?.items))
+  if (isFields(value)) {
+    if (!schema?.fields) return value
+    for (const field of schema.fields) value[field.field as string] = fromAvroValue(value[field.field as string], field)
+    return value
+  }
+  if (typeof value !== 'number') return value
+  if (!Number.isFinite(value)) return String(value)
+  for (let digits = 1; schema?.type === 'float' && digits < 10; digits++) {
+    const short = Number(value.toPrecision(digits))
+    if (Math.fround(short) === value) return short
+  }
+  return value
+}

@@ -1,0 +1,48 @@
+import type { Cluster } from '../client/cluster.js'
+import { listOffsets } from '../client/offsets.js'
+import { Instance } from './instance.js'
+import { type AnyOptions, createJob, createTopics, indexesOf, type Job } from './job.js'
+import { rebuild, verify } from './mend.js'
+import { projectionMetrics } from './metrics.js'
+import type { Projection, ReplayReport } from './types.js'
+
+/** The projection is in `open` for as long as it needs closing. */
+export async function project(
+  cluster: Cluster,
+  options: AnyOptions,
+  open: Set<Pick<Projection, 'close'>>,
+): Promise<Projection> {
+  const job = await createJob(options)
+  const { from, signal } = job
+  await createTopics(cluster, job)
+  const partitions = indexesOf(await cluster.topic(from, signal))
+  const targets = job.follow ? undefined : await listOffsets(cluster, from, partitions, 'stable', signal)
+  signal?.throwIfAborted()
+  const instance = new Instance(cluster, job, targets)
+  const ended = instance.done.catch(() => {})
+  open.add(instance)
+  void ended.then(() => open.delete(instance))
+  try {
+    const labels = { source: from, destination: job.to }
+    if (job.metrics) void ended.then(await projectionMetrics.add(job.metrics, labels, () => instance.status))
+    await instance.started
+    return instance
+  } catch (error) {
+    await instance.close()
+    throw error
+  }
+}
+
+function signalOf(cluster: Cluster, { signal }: Job): AbortSignal {
+  return signal ? AbortSignal.any([signal, cluster.closed]) : cluster.closed
+}
+
+export async function verifyProjection(cluster: Cluster, options: AnyOptions): Promise<ReplayReport> {
+  const job = await createJob(options)
+  return verify(cluster, job, signalOf(cluster, job))
+}
+
+export async function rebuildProjection(cluster: Cluster, options: AnyOptions): Promise<ReplayReport> {
+  const job = await createJob(options)
+  return rebuild(cluster, job, signalOf(cluster, job))
+}

@@ -1,0 +1,258 @@
+import { abortable, deferred, Pulse, sleep } from '../base/async.js'
+import { isKeyfoldError, problemOf } from '../base/errors.js'
+import type { Cluster } from '../client/cluster.js'
+import { backoffMs, closedError, hasKafkaCode, isRetriable } from '../client/faults.js'
+import { GroupMember } from '../client/groups/member.js'
+import type { PartitionCallbacks } from '../client/groups/ownership.js'
+import { listOffsets } from '../client/offsets.js'
+import { Code } from '../protocol/codes.js'
+import { isShareable, readBookmarks } from './bookmark.js'
+import { indexesOf, isSameTopology, type Job, lookUp, type Topology } from './job.js'
+import { SESSION_TIMEOUT_MS, SURVEY_MS, TICK_MS } from './limits.js'
+import { type Committed, Run } from './run.js'
+import type { Projection, ProjectionState, ProjectionStatus } from './types.js'
+
+/** The writer was fenced or its transaction timed out. Whoever owns the partitions now starts from what is committed. */
+const FENCED_CODES = [
+  Code.ProducerFenced,
+  Code.InvalidProducerEpoch,
+  Code.InvalidTxnState,
+  Code.InvalidProducerIdMapping,
+  Code.UnknownProducerId,
+  Code.OutOfOrderSequenceNumber,
+]
+
+/** A new start either gets past the error, or says more exactly what is wrong. */
+function callsForRestart(error: unknown, follow: boolean): boolean {
+  if (hasKafkaCode(error, ...FENCED_CODES)) return true
+  if (isKeyfoldError(error, 'PARTITIONS_LOST', 'OFFSET_OUT_OF_RANGE', 'TOPIC_RECREATED')) return true
+  return follow && (isRetriable(error) || isKeyfoldError(error, 'WRITE_TIMED_OUT', 'REGISTRY_UNAVAILABLE'))
+}
+
+export function joinGroup(cluster: Cluster, job: Job, callbacks: PartitionCallbacks): GroupMember {
+  const { group, from, instanceId, sessionTimeoutMs = SESSION_TIMEOUT_MS } = job
+  return new GroupMember(cluster, {
+    groupId: group,
+    topic: from,
+    groupInstanceId: instanceId,
+    sessionTimeoutMs,
+    ...callbacks,
+  })
+}
+
+interface Survey {
+  topology: Topology
+  isShared: boolean
+}
+
+/** One stretch under one survey and one share of the partitions. */
+interface Turn {
+  interrupt: AbortController
+  ended: Promise<void>
+  survey?: Survey
+  share?: number[]
+}
+
+/** One process's part in a projection: it runs whatever the group gives it, and starts again after passing faults. */
+export class Instance implements Projection {
+  readonly #cluster: Cluster
+  readonly #job: Job
+  readonly #member: GroupMember
+  readonly #totals = { records: 0, writes: 0, deadLetters: 0, delayMs: undefined as number | undefined }
+  readonly #held = new Set<number>()
+  readonly #changed = new Pulse()
+  readonly #stopping = new AbortController()
+  readonly #started = deferred()
+  readonly #targets: ReadonlyMap<number, number> | undefined
+  readonly done: Promise<void>
+  #turn: Turn | undefined
+  #run: Run | undefined
+  #state: ProjectionState = 'joining'
+  #trouble: unknown
+  #failure: { error: unknown } | undefined
+  #failures = 0
+  readonly #stop = (): void => this.#halt()
+
+  /** `targets` are the offsets to stop at, if it is not to follow. */
+  constructor(cluster: Cluster, job: Job, targets: ReadonlyMap<number, number> | undefined) {
+    this.#cluster = cluster
+    this.#job = job
+    this.#targets = targets
+    this.#member = joinGroup(cluster, job, {
+      onAssigned: (partitions) => void this.#hold(partitions, 'add'),
+      onRevoked: (partitions) => this.#hold(partitions, 'delete'),
+      onLost: (partitions) => void this.#hold(partitions, 'delete'),
+    })
+    this.#member.done.catch((error) => this.#halt({ error }))
+    for (const signal of [job.signal, cluster.closed]) signal?.addEventListener('abort', this.#stop)
+    this.done = this.#live()
+    this.done.catch(() => {})
+    void this.#keepSurveying()
+  }
+
+  /** Resolves when it has restored its share and found that it may go on, or has no share. */
+  get started(): Promise<void> {
+    return this.#started.promise
+  }
+
+  get status(): ProjectionStatus {
+    const run = this.#run
+    const partitions = (run?.source.lanes ?? []).map(({ partition, end, fetchedTo }) => {
+      const position = run?.committed.get(partition) ?? 0
+      return { partition, position, lag: Math.max(0, (Number.isFinite(end) ? end : fetchedTo) - position) }
+    })
+    const fault = this.#failure ? this.#failure.error : (this.#trouble ?? run?.source.trouble)
+    return {
+      state: run ? (run.source.lanes.every(({ isDrained }) => isDrained) ? 'following' : 'catching-up') : this.#state,
+      problem: fault === undefined ? undefined : problemOf(fault),
+      partitions,
+      lag: partitions.reduce((sum, { lag }) => sum + lag, 0),
+      keys: run?.stores.state.size ?? 0,
+      ...this.#totals,
+    }
+  }
+
+  async caughtUp({ signal }: { signal?: AbortSignal } = {}): Promise<void> {
+    const topology = await lookUp(this.#cluster, this.#job, signal)
+    const targets = await listOffsets(this.#cluster, this.#job.from, indexesOf(topology.source), 'stable', signal)
+    while (true) {
+      const hadStopped = this.#stopping.signal.aborted
+      if (hadStopped) await abortable(this.done, signal)
+      if (await this.#isCommitted(topology, targets, signal)) return
+      if (hadStopped) throw closedError('projection')
+      await this.#pause(signal)
+    }
+  }
+
+  async close(): Promise<void> {
+    this.#halt()
+    await this.done.catch(() => {})
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close()
+  }
+
+  #halt(failure?: { error: unknown }): void {
+    if (!this.#cluster.closed.aborted) this.#failure ??= failure
+    this.#stopping.abort(closedError('projection'))
+    this.#turn?.interrupt.abort()
+  }
+
+  async #live(): Promise<void> {
+    const { signal } = this.#stopping
+    const { logger } = this.#cluster
+    const { to, follow } = this.#job
+    // Partitions come in two steps when others must hand them over, and each step would cost a restore.
+    await this.#member.settled(signal).catch((error) => this.#halt(signal.aborted ? undefined : { error }))
+    while (!signal.aborted) {
+      const ended = deferred()
+      const turn = { interrupt: new AbortController(), ended: ended.promise }
+      this.#turn = turn
+      try {
+        await this.#take(turn)
+      } catch (error) {
+        if (error === turn.interrupt.signal.reason) continue
+        if (!callsForRestart(error, follow)) this.#halt({ error })
+        else {
+          this.#trouble = error
+          logger.warn({ topic: to, problem: problemOf(error) }, 'restarting projection')
+          await sleep(backoffMs(this.#failures++), turn.interrupt.signal).catch(() => {})
+        }
+      } finally {
+        ended.resolve()
+      }
+    }
+    await this.#member.close()
+    for (const source of [this.#job.signal, this.#cluster.closed]) source?.removeEventListener('abort', this.#stop)
+    this.#state = this.#failure ? 'failed' : 'closed'
+    this.#started.reject(this.#failure ? this.#failure.error : (this.#job.signal?.reason ?? signal.reason))
+    this.#changed.fire()
+    if (!this.#failure) return
+    logger.error({ topic: to, problem: problemOf(this.#failure.error) }, 'projection stopped')
+    throw this.#failure.error
+  }
+
+  async #take(turn: Turn): Promise<void> {
+    const { signal } = turn.interrupt
+    const survey = await this.#survey(signal)
+    const { lost } = this.#member
+    turn.survey = survey
+    turn.share = this.#shareOf(survey)
+    if (turn.share.length > 0) {
+      this.#state = 'restoring'
+      const plan = { ...survey, member: this.#member, lost, partitions: turn.share, targets: this.#targets }
+      const run = await Run.open(this.#cluster, this.#job, { ...plan, onCommit: this.#onCommit }, signal)
+      if (!run) return
+      this.#run = run
+      this.#started.resolve()
+      const end = await run.work(signal).finally(() => {
+        this.#run = undefined
+      })
+      if (end !== 'finished') return
+    }
+    this.#state = 'standby'
+    this.#trouble = undefined
+    this.#started.resolve()
+    if (!this.#targets) return abortable(deferred().promise, signal)
+    while (!(await this.#isCommitted(survey.topology, this.#targets, signal))) await this.#pause(signal)
+    this.#halt()
+  }
+
+  readonly #onCommit = (committed: Committed): void => {
+    this.#trouble = undefined
+    this.#failures = 0
+    for (const count of ['records', 'writes', 'deadLetters'] as const) this.#totals[count] += committed[count]
+    this.#totals.delayMs = committed.delayMs ?? this.#totals.delayMs
+    const { records: done } = this.#totals
+    this.#job.onProgress?.({ done, total: done + this.status.lag })
+    this.#changed.fire()
+  }
+
+  async #survey(signal: AbortSignal): Promise<Survey> {
+    const topology = await lookUp(this.#cluster, this.#job, signal)
+    const bookmarks = await readBookmarks(this.#cluster, this.#job, topology, { requireStable: false, signal })
+    return { topology, isShared: isShareable(this.#job, topology, bookmarks) }
+  }
+
+  /** Where one instance must own everything, it is the one that the group gives partition 0. */
+  #shareOf({ topology, isShared }: Survey): number[] {
+    return indexesOf(topology.source).filter((partition) => this.#held.has(isShared ? partition : 0))
+  }
+
+  /** Resolves when work on partitions that are no longer this instance's has ended. */
+  async #hold(partitions: number[], change: 'add' | 'delete'): Promise<void> {
+    for (const partition of partitions) this.#held[change](partition)
+    const turn = this.#turn
+    if (!turn?.survey || String(this.#shareOf(turn.survey)) === String(turn.share)) return
+    turn.interrupt.abort()
+    await turn.ended
+  }
+
+  async #keepSurveying(): Promise<void> {
+    const { signal } = this.#stopping
+    while (!signal.aborted) {
+      try {
+        await sleep(SURVEY_MS, signal)
+        const turn = this.#turn
+        const before = turn?.survey
+        if (!before) continue
+        const { topology, isShared } = await this.#survey(signal)
+        if ((before.isShared && !isShared) || !isSameTopology(topology, before.topology)) turn.interrupt.abort()
+      } catch {
+        // The run meets the same fault, and deals with it.
+      }
+    }
+  }
+
+  async #isCommitted(topology: Topology, targets: ReadonlyMap<number, number>, signal?: AbortSignal): Promise<boolean> {
+    const bookmarks = await readBookmarks(this.#cluster, this.#job, topology, { requireStable: false, signal })
+    return [...targets].every(([partition, target]) => (bookmarks.get(partition)?.offset ?? -1) >= target)
+  }
+
+  /** Until this instance commits, or it is time to look at the others. */
+  async #pause(signal?: AbortSignal): Promise<void> {
+    const timer = setTimeout(() => this.#changed.fire(), TICK_MS)
+    await this.#changed.wait(signal).finally(() => clearTimeout(timer))
+  }
+}

@@ -1,0 +1,131 @@
+// A projection's options, checked, and the topics that it works on.
+import { KeyfoldError } from '../base/errors.js'
+import type { Cluster, TopicMetadata } from '../client/cluster.js'
+import { readTopicConfig } from '../client/configs.js'
+import { invalidOption } from '../client/groups/options.js'
+import { Topics } from '../client/topics.js'
+import { debeziumLogic } from './debezium/logic.js'
+import { foldLogic } from './fold.js'
+import { RECORD_OVERHEAD_BYTES } from './limits.js'
+import type { Logic } from './logic.js'
+import { mapLogic } from './map.js'
+import type { CommonOptions, DebeziumOptions, FoldOptions, MapOptions, ProjectOptions } from './types.js'
+import { bindCodecs } from './user-records.js'
+
+export type AnyOptions = ProjectOptions<unknown, unknown, unknown, unknown>
+type Choices = Partial<MapOptions<unknown> & FoldOptions<unknown> & { debezium: true | DebeziumOptions }>
+
+export interface Job extends CommonOptions {
+  group: string
+  /** The name of the ledger's topic. */
+  ledger: string
+  follow: boolean
+  logic: Logic
+}
+
+export interface Topology {
+  source: TopicMetadata
+  target: TopicMetadata
+}
+
+export const indexesOf = (topic: TopicMetadata): number[] => topic.partitions.map(({ index }) => index)
+
+export async function createJob(options: AnyOptions): Promise<Job> {
+  const { from, to, deadLetter, group = `keyfold-project-${to}`, follow = true } = options ?? {}
+  if (typeof from !== 'string' || typeof to !== 'string') {
+    throw invalidOption('The projection lacks a topic.', 'Name the source as from, and the destination as to.')
+  }
+  const ledger = `${to}-keyfold-ledger`
+  if (new Set([from, to, ledger, deadLetter]).size < 4) {
+    throw invalidOption('The projection names one topic twice.', 'Give source, destination and dead letters one each.')
+  }
+  return { ...options, group, ledger, follow, logic: await chooseLogic(options as CommonOptions & Choices) }
+}
+
+async function chooseLogic(options: CommonOptions & Choices): Promise<Logic> {
+  const { from, map, fold, keyBy, debezium } = options
+  const given = [map, fold, debezium].filter((choice) => choice !== undefined)
+  if (given.length === 1 && keyBy === undefined) {
+    if (debezium) return debeziumLogic(from, debezium === true ? {} : debezium)
+    if (typeof map === 'function') return mapLogic(map, await bindCodecs(options))
+  }
+  if (given.length === 1 && typeof fold === 'function' && (keyBy === undefined || typeof keyBy === 'function')) {
+    return foldLogic(fold, keyBy, await bindCodecs(options))
+  }
+  throw invalidOption(
+    'The projection needs exactly one of map, fold and debezium.',
+    'Give a map function, a fold function with or without keyBy, or debezium.',
+  )
+}
+
+export async function lookUp(cluster: Cluster, { from, to }: Job, signal?: AbortSignal): Promise<Topology> {
+  const [source, target] = await Promise.all([cluster.topic(from, signal), cluster.topic(to, signal)])
+  return { source, target }
+}
+
+export function isSameTopology(a: Topology, b: Topology): boolean {
+  const isSame = (x: TopicMetadata, y: TopicMetadata): boolean =>
+    x.id === y.id && x.partitions.length === y.partitions.length
+  return isSame(a.source, b.source) && isSame(a.target, b.target)
+}
+
+/** Creates the destination and the dead-letter topic where they are missing. */
+export async function createTopics(cluster: Cluster, job: Job): Promise<void> {
+  const topics = new Topics(cluster)
+  const source = await cluster.topic(job.from, job.signal)
+  const { partitions = source.partitions.length, replicationFactor, config } = job.create ?? {}
+  await createIfMissing(cluster, job.to, () =>
+    topics.create(job.to, { partitions, replicationFactor, config, policy: 'compact', ifMissing: true }),
+  )
+  const { deadLetter } = job
+  if (deadLetter === undefined) return
+  await createIfMissing(cluster, deadLetter, async () => {
+    // Room for the largest source record and the headers that explain it. It is kept until somebody has looked.
+    const { maxMessageBytes } = await readTopicConfig(cluster, job.from, job.signal)
+    const roomy = Math.min(2 ** 31 - 1, maxMessageBytes + 64 * RECORD_OVERHEAD_BYTES)
+    const kept = { 'retention.ms': -1, 'max.message.bytes': roomy }
+    return topics.create(deadLetter, {
+      partitions: 1,
+      replicationFactor,
+      config: kept,
+      policy: 'delete',
+      ifMissing: true,
+    })
+  })
+}
+
+export async function openLedger(
+  cluster: Cluster,
+  job: Job,
+  target: TopicMetadata,
+  maxMessageBytes: number,
+): Promise<TopicMetadata> {
+  await createIfMissing(cluster, job.ledger, () =>
+    new Topics(cluster).create(job.ledger, {
+      policy: 'compact',
+      partitions: 1,
+      replicationFactor: target.partitions[0].replicas.length,
+      config: { 'max.message.bytes': maxMessageBytes },
+      ifMissing: true,
+    }),
+  )
+  await checkCompacted(cluster, job.ledger)
+  return cluster.topic(job.ledger)
+}
+
+/** Looks first, so that a user who may not create topics can use ones that were made for them. */
+async function createIfMissing(cluster: Cluster, name: string, create: () => Promise<unknown>): Promise<void> {
+  const { topics } = await cluster.retry(() => cluster.metadata([name]))
+  if (!topics[0]?.partitions.length) await create()
+}
+
+/** Returns the topic's `max.message.bytes`. */
+export async function checkCompacted(cluster: Cluster, topic: string, signal?: AbortSignal): Promise<number> {
+  const config = await readTopicConfig(cluster, topic, signal)
+  if (config.compact && !config.delete) return config.maxMessageBytes
+  throw new KeyfoldError('NOT_COMPACTED', {
+    message: `The cleanup.policy of "${topic}" is not "compact" alone, so retention would remove state that the projection builds on.`,
+    remedy: 'Set cleanup.policy=compact on it, or let the projection create its destination.',
+    details: { topic },
+  })
+}

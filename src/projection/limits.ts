@@ -1,0 +1,61 @@
+const MiB = 1024 * 1024
+
+/** While following, a transaction starts at most this often. Each one costs the brokers several writes. */
+export const FOLLOW_COMMIT_MS = 30
+
+/** While catching up, a key that changes many times within this span is written once. */
+export const CATCH_UP_COMMIT_MS = 2_000
+
+/** Changes of this size are committed whatever the time, so that a transaction stays far from its time-out. */
+export const COMMIT_BYTES = 128 * MiB
+
+/** A transaction is open only while its changes are being sent. */
+export const TRANSACTION_TIMEOUT_MS = 60_000
+
+/** A rebuild is one transaction. This is the most that brokers allow by default. */
+export const REBUILD_TIMEOUT_MS = 15 * 60_000
+
+/** How long a dead instance keeps its partitions, and at worst holds up the destination's readers. */
+export const SESSION_TIMEOUT_MS = 10_000
+
+/** Source bytes that wait for their turn, over all partitions, and the bounds on one partition's share of them. */
+export const READ_AHEAD_BYTES = 12 * MiB
+export const MIN_FETCH_BYTES = MiB / 4
+export const MAX_FETCH_BYTES = 2 * MiB
+
+/** How often an instance looks for new partitions, a recreated topic or a change of layout. */
+export const SURVEY_MS = 2_000
+
+/** How often a waiting reader looks at its deadlines, and `caughtUp` at the offsets of other instances. */
+export const TICK_MS = 100
+
+/**
+ * How long a record of one partition may trail its companion in another: while following, long enough for a connector
+ * to restart and send it again; otherwise for a request that was in flight.
+ */
+export const FOLLOW_PATIENCE_MS = 120_000
+export const PATIENCE_MS = 1_000
+
+/** After this much silence, a partition is taken to have all that was sent before a snapshot's last row. */
+export const STRAGGLER_MS = 5_000
+
+/** How many source keys are remembered for one destination key. The oldest go first. */
+export const MAX_CLAIMS = 8
+
+/** How long a deleted row's log position is kept. A connector repeats what it sent since its last offset flush. */
+export const DELETED_ROW_MEMORY_MS = 7 * 24 * 3_600_000
+
+/** Compiled schemas that are kept. A table has one per change of its columns. */
+export const MAX_SCHEMAS = 256
+
+/** A rebuild holds its dead letters until its one transaction. */
+export const MAX_DEAD_LETTER_BYTES = 256 * MiB
+
+/** What a batch and a record add to a key and a value, at most. */
+export const RECORD_OVERHEAD_BYTES = 128
+
+/** How many differing keys a verification lists. It counts them all. */
+export const MAX_DIFFERENCES = 1_000
+
+/** Transactional ids that are fenced at once. Each takes a connection. */
+export const FENCES_IN_FLIGHT = 16
