@@ -7,6 +7,7 @@ import { setFlagsFromString } from 'node:v8'
 import { type BuildOptions, build } from 'esbuild'
 import manifest from '../package.json' with { type: 'json' }
 import { BUNDLE_NAME, bytecodeFile, compile } from '../src/cli/compiled.js'
+import { buildPage } from './build-page.js'
 
 const outdir = process.env.KEYFOLD_DIST ?? 'dist'
 const resolveModule = createRequire(import.meta.url).resolve
@@ -61,6 +62,14 @@ async function buildCommand(): Promise<void> {
   writeFileSync(bytecodeFile(bundle), script.createCachedData())
 }
 
+/** A table looks for its worker beside whichever bundle holds it. */
+async function buildRestoreWorker(): Promise<void> {
+  for (const folder of ['.', 'chunks', 'cjs']) {
+    const outfile = join(outdir, folder, 'restore-worker.cjs')
+    await build({ ...commonJs, entryPoints: ['src/table/restore-worker.ts'], outfile })
+  }
+}
+
 /** TypeScript takes a declaration for ESM or CommonJS by the folder that it is in, so there are two copies. */
 function buildTypes(): void {
   const types = join(outdir, 'types')
@@ -73,5 +82,11 @@ function buildTypes(): void {
 }
 
 rmSync(outdir, { recursive: true, force: true })
-await Promise.all([buildModules(), buildCommonJs(), buildCommand()])
+await Promise.all([
+  buildModules(),
+  buildCommonJs(),
+  buildCommand(),
+  buildRestoreWorker(),
+  buildPage(join(outdir, 'console')),
+])
 if (!process.argv.includes('--no-types')) buildTypes()

@@ -95,6 +95,21 @@ export class Arena {
     return [Buffer.from(this.#freeLists.buffer), ...pages]
   }
 
+  /** Takes over the pages of another arena, uncopied. Returns the function that translates its references. */
+  adopt({ pageEnds, liveBytes }: ArenaShape, pages: readonly ArrayBuffer[]): (ref: number) => number {
+    this.liveBytes += liveBytes
+    const numbers = pages.map((memory, theirs) => {
+      if (pageEnds[theirs] === 0) return 0
+      const page = this.#freePageNumber()
+      this.buffers[page] = Buffer.from(memory)
+      this.views[page] = new DataView(memory)
+      this.#pageEnds[page] = pageEnds[theirs]
+      this.usedBytes += pageEnds[theirs]
+      return page
+    })
+    return (ref) => refOf(numbers[pageOf(ref)], positionOf(ref))
+  }
+
   /** `size` comes from `blockSize`, and is at least 16. */
   allocate(size: number): number {
     this.liveBytes += size
@@ -148,7 +163,7 @@ export class Arena {
     }
   }
 
-  #addPage(neededBytes: number): void {
+  #freePageNumber(): number {
     const page = this.#unusedPages.pop() ?? this.views.length
     if (page >= MAX_PAGES) {
       throw new KeyfoldError('INDEX_FULL', {
@@ -156,6 +171,11 @@ export class Arena {
         remedy: 'Use the LMDB store, or shard the table over several instances.',
       })
     }
+    return page
+  }
+
+  #addPage(neededBytes: number): void {
+    const page = this.#freePageNumber()
     const size = Math.max(neededBytes, Math.min(MAX_PAGE_BYTES, Math.max(FIRST_PAGE_BYTES, this.liveBytes)))
     this.#setPage(page, size)
     this.#page = page

@@ -17,6 +17,7 @@ const KEY_LENGTH_MASK = (1 << FLAG_SHIFT) - 1
 const FIRST_SLOT_BITS = 8
 const MAX_LOAD = 0.75
 const SLOTS_PER_SCAN = 512
+const SLOTS_PER_SLICE = 16_384
 const CACHE_LINE_BYTES = 64
 const TWO_32 = 2 ** 32
 
@@ -26,6 +27,12 @@ export interface KeyColumns {
   readonly view: DataView
   readonly keyStart: Int32Array
   readonly keyLength: Int32Array
+}
+
+export interface IndexParts {
+  shape: IndexShape
+  slots: ArrayBuffer
+  pages: ArrayBuffer[]
 }
 
 export interface RecordColumns extends KeyColumns {
@@ -101,6 +108,55 @@ export class KeyIndex {
   /** Views of all that the index holds. */
   get memory(): Buffer[] {
     return [Buffer.from(this.#slots.buffer), ...this.#arena.memory]
+  }
+
+  /** The index as memory that can move to another thread, after which this one is of no use. */
+  get parts(): IndexParts {
+    const pages = this.#arena.buffers.map(
+      ({ buffer, length }) => (length > 0 ? buffer : new ArrayBuffer(0)) as ArrayBuffer,
+    )
+    return { shape: this.shape, slots: this.#slots.buffer, pages }
+  }
+
+  /**
+   * Takes over the entries of an index with the same seed, without copying them. It pauses often, and is the only user
+   * of the index until it ends. For a key that both have, it points at the other's entry and calls `onClash`, which
+   * must only read, and then drops that entry.
+   */
+  *absorb({ shape, slots: memory, pages }: IndexParts, onClash: () => void): Generator<void> {
+    const theirs = new Int32Array(memory)
+    const translate = this.#arena.adopt(shape.arena, pages)
+    // Both are in hash order, so growing midway would crowd the slots that are filled first.
+    while (this.size + shape.size > (this.#slots.length / 2) * MAX_LOAD) yield this.#grow()
+    for (let from = 0; from < theirs.length; from += SLOTS_PER_SLICE) {
+      this.#absorbSlots(theirs.subarray(from, from + SLOTS_PER_SLICE), translate, onClash)
+      yield
+    }
+  }
+
+  #absorbSlots(theirs: Int32Array, translate: (ref: number) => number, onClash: () => void): void {
+    const slots = this.#slots
+    const mask = slots.length - 1
+    for (let from = 0; from < theirs.length; from += 2) {
+      if (theirs[from + 1] === 0) continue
+      const hash = theirs[from]
+      const ref = translate(theirs[from + 1])
+      let slot = (hash >>> this.#shift) << 1
+      while (slots[slot + 1] !== 0 && slots[slot] !== hash) slot = (slot + 2) & mask
+      if (slots[slot + 1] !== 0) {
+        this.#point(ref)
+        if (this.seek(hash, this.view, this.keyStart, this.keyLength)) {
+          this.#point(ref)
+          onClash()
+          this.#arena.free(ref, this.#blockSize())
+          continue
+        }
+        slot = this.#slot
+      }
+      slots[slot] = hash
+      slots[slot + 1] = ref
+      this.size++
+    }
   }
 
   /** Memory in use. */
@@ -210,7 +266,9 @@ export class KeyIndex {
   insert(view: DataView, start: number, length: number, valueLength: number): void {
     this.#allocate(view, start, length, valueLength, 0)
     this.#slots[this.#slot] = this.#hash
-    if (++this.size > (this.#slots.length / 2) * MAX_LOAD) this.#grow()
+    if (++this.size <= (this.#slots.length / 2) * MAX_LOAD) return
+    this.#grow()
+    this.#seekEntry(this.#hash, this.#ref)
   }
 
   /** For an index that serves as a set. False if the key was there already. */
@@ -415,7 +473,6 @@ export class KeyIndex {
     const slots = new Int32Array(2 * old.length)
     const mask = slots.length - 1
     const shift = --this.#shift
-    const current = old[this.#slot]
     for (let from = 0; from < old.length; from += 2) {
       if (old[from + 1] === 0) continue
       let slot = (old[from] >>> shift) << 1
@@ -424,6 +481,5 @@ export class KeyIndex {
       slots[slot + 1] = old[from + 1]
     }
     this.#slots = slots
-    this.#seekEntry(current, this.#ref)
   }
 }

@@ -13,6 +13,7 @@ export interface Codecs {
 export class Intake {
   records = 0
   tombstones = 0
+  bytes = 0
   readonly #store: Store
   readonly #codecs: Codecs
   readonly #persist: (attempt: () => Promise<void>) => Promise<void>
@@ -27,6 +28,7 @@ export class Intake {
   /** `checkKey` may refuse a record by throwing. */
   take(fetched: Fetched, checkKey?: (key: Buffer, offset: number) => void): Promise<void> {
     const fold = (group: RecordGroup): void => this.#fold(fetched.partition, group, checkKey)
+    this.bytes += fetched.bytes
     return fetched.forEachGroup((group) => {
       const loading = this.#needsSchemas ? this.#prepareGroup(group) : undefined
       if (!loading) return fold(group)
@@ -38,6 +40,11 @@ export class Intake {
   async prepareStored(): Promise<void> {
     if (!this.#needsSchemas) return
     for await (const chunk of this.#store.scan()) await this.#persist(async () => this.#prepareCopies(chunk))
+  }
+
+  /** Whether records can be folded without the codecs, as in another thread. */
+  get isPlain(): boolean {
+    return !this.#needsSchemas && !this.#codecs.key.canonical
   }
 
   get #needsSchemas(): boolean {

@@ -16,3 +16,9 @@ export const STALE_AFTER_MS = 3_000
 
 /** How often an idle table saves its checkpoint, whose age decides whether a restart needs a ghost repair. */
 export const IDLE_CHECKPOINT_MS = 5_000
+
+/** A thread takes about as long to start as 30 MB take to restore, so it pays only for a backlog well beyond that. */
+export const SECOND_THREAD_FROM_BYTES = 200 * 1024 * 1024
+
+/** What folding a record costs apart from its bytes, counted as bytes. */
+export const RECORD_COST_BYTES = 200

@@ -44,6 +44,8 @@ export interface TableOptions<K = string, V = unknown, Sync extends boolean = tr
   visibleWithinMs?: number
   /** A prom-client registry, which has the table's metrics until it is closed. */
   metrics?: MetricsRegistry
+  /** Whether a large restore into memory may use a worker thread, for about 30 MB while it lasts. Default true. */
+  secondThread?: boolean
   /** Cancels the opening. */
   signal?: AbortSignal
   /** Called as the restore advances, and during any later repair or rebuild. */
@@ -73,9 +75,9 @@ export async function openTable<K, V, Sync extends boolean>(
   const storeOption: StoreOption = options.store ?? memory()
   const { store, ...opened } = await openStore(storeOption, cluster, name, signal)
   const codecs = { key, value } as Codecs
-  const { keepExpired = false, fetchBytes } = options
+  const { keepExpired = false, secondThread, fetchBytes } = options
   const follower = new Follower(
-    { cluster, codecs, shardBy: Member && partitioner, keepExpired, fetchBytes },
+    { cluster, codecs, shardBy: Member && partitioner, keepExpired, secondThread, fetchBytes },
     name,
     store,
   )

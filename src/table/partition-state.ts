@@ -1,6 +1,9 @@
 import type { Fetched } from '../client/read/fetched.js'
-import { GhostGuard } from './ghost-guard.js'
+import { GhostGuard, type Passage } from './ghost-guard.js'
 import type { PartitionCheckpoint } from './store.js'
+
+/** What a fetch says about a partition, without its records. */
+export type Advance = Passage & Pick<Fetched, 'partition' | 'batchEpoch' | 'highWatermark' | 'logStartOffset'>
 
 /** How far a table has come in one partition, and how far it has to. */
 export class PartitionState {
@@ -11,6 +14,8 @@ export class PartitionState {
   position: number
   /** The position that reads reflect. A durable store shows changes when it commits them. */
   visible: number
+  /** How far a second thread has read, for progress. */
+  readAhead = 0
   batchEpoch: number
   target: number
   highWatermark: number
@@ -33,7 +38,7 @@ export class PartitionState {
   }
 
   /** Call when the fetch's records have been folded in. */
-  advance(fetched: Fetched): void {
+  advance(fetched: Advance): void {
     this.guard.observe(fetched)
     this.position = fetched.to
     this.batchEpoch = fetched.batchEpoch

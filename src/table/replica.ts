@@ -14,6 +14,7 @@ import { checkPlacement, spellingRules } from './key-rules.js'
 import { IDLE_CHECKPOINT_MS, MAX_PARTITIONS } from './limits.js'
 import { PartitionState } from './partition-state.js'
 import { Repairs } from './repairs.js'
+import { SecondThread } from './second-thread.js'
 import type { Checkpoint, PartitionCheckpoint, Store } from './store.js'
 
 /** Why keys leave a table other than by a tombstone. */
@@ -28,6 +29,7 @@ export interface ReplicaContext {
   shardBy: Partitioner | undefined
   keepExpired: boolean
   fetchBytes: number | undefined
+  secondThread?: boolean
   persist<T>(attempt: () => Promise<T>): Promise<T>
   /** Runs a change of the store that its listener will hear of. */
   write(change: () => Promise<void>, removal?: Removal): Promise<void>
@@ -68,6 +70,7 @@ export class Replica {
   readonly #context: ReplicaContext
   readonly #layout: string
   readonly #repairs = new Repairs()
+  readonly #secondThread: SecondThread
   readonly #closing = new AbortController()
   /** Saved partitions that have not been taken up again yet. */
   readonly #dormant: Map<number, PartitionCheckpoint>
@@ -82,6 +85,7 @@ export class Replica {
     this.#dormant = new Map(saved?.partitions.map((checkpoint) => [checkpoint.partition, checkpoint]))
     this.#hasStrays = saved?.hasStrays ?? false
     this.reader = new Reader(context.cluster, topic, { fetchBytes: context.fetchBytes, turnBytes: LONG_TURN_BYTES })
+    this.#secondThread = new SecondThread(context, topic, this.reader, this.partitions)
     // A tombstone is kept in case an older value of its key is still to be read from another partition.
     context.store.keepsTombstones = !context.shardBy && topic.partitions.length > 1
   }
@@ -146,6 +150,10 @@ export class Replica {
       this.isConsistent = true
       if (fetched.to > fetched.from) this.#isDirty = true
     }
+    if (this.hasBeenReady) return
+    this.isConsistent = false
+    await this.#secondThread.step()
+    this.isConsistent = true
   }
 
   /** Does what the records read so far call for, commits, and updates `isReady`. */
@@ -180,6 +188,7 @@ export class Replica {
 
   close(): void {
     this.#closing.abort()
+    this.#secondThread.close()
     this.reader.close()
   }
 

@@ -88,7 +88,7 @@ export function statusOf(follower: Follower, isSharded: boolean, decodeFailures:
     problem: fault === undefined ? undefined : problemOf(fault),
     staleMs: fault !== undefined || silentMs > STALE_AFTER_MS ? Math.ceil(silentMs) : 0,
     progress: {
-      done: sum(({ position, target, origin }) => Math.min(position, target) - origin),
+      done: sum(({ position, readAhead, target, origin }) => Math.min(Math.max(position, readAhead), target) - origin),
       total: sum(({ target, origin }) => target - origin),
     },
     lag: sum(({ highWatermark, position }) => highWatermark - position),

@@ -1,6 +1,6 @@
 import { Pacer } from '../../base/async.js'
 import { copyBytes } from '../../keys/bytes.js'
-import { KeyIndex } from '../../keys/key-index.js'
+import { type IndexParts, KeyIndex } from '../../keys/key-index.js'
 import type { RecordGroup } from '../../protocol/records.js'
 import {
   type Copy,
@@ -20,6 +20,11 @@ import type { KeyEntry } from './backend.js'
 const DEAD = 1
 /** The entry's value is a list of copies. Otherwise the entry is the key's only copy, spelled as its identity. */
 const LISTED = 2
+
+export interface MemoryParts {
+  index: IndexParts
+  deadKeys: number
+}
 
 /** The whole state in a `KeyIndex`. Changes show at once. */
 export class MemoryStore implements Store<true> {
@@ -58,10 +63,46 @@ export class MemoryStore implements Store<true> {
   }
 
   put(identity: Buffer, copy: Copy): void {
+    this.#putUntidied(identity, copy)
+    this.index.tidy()
+  }
+
+  #putUntidied(identity: Buffer, copy: Copy): void {
     const isHeld = this.#seek(identity)
     const held = isHeld ? this.copiesHere(identity) : []
     this.#replace(isHeld, identity, held, withCopy(held, copy))
-    this.index.tidy()
+  }
+
+  /** False for a subclass that folds records in its own way. */
+  get canAbsorb(): boolean {
+    return this.apply === MemoryStore.prototype.apply
+  }
+
+  get seed(): number {
+    return this.index.shape.seed
+  }
+
+  /** Gives up the contents, for `absorb` in another thread. */
+  get parts(): MemoryParts {
+    return { index: this.index.parts, deadKeys: this.deadKeys }
+  }
+
+  /** Folds in what a store with the same `seed` has read, as if this one had read it. The listener is not told. */
+  async absorb(other: MemoryParts): Promise<void> {
+    const { index } = this
+    const pacer = new Pacer()
+    const clashes: Copy[] = []
+    this.changes++
+    this.deadKeys += other.deadKeys
+    const setAside = (): void => {
+      this.deadKeys -= index.flags & DEAD
+      clashes.push(...this.copiesHere(index.key()).map(detach))
+    }
+    for (const _ of index.absorb(other.index, setAside)) {
+      // Without tidying, which would try to move entries that have no slot yet.
+      for (const copy of clashes.splice(0)) this.#putUntidied(copy.key, copy)
+      if (pacer.due) await pacer.rest()
+    }
   }
 
   async commit(_checkpoint: () => Checkpoint): Promise<void> {}
