@@ -2,6 +2,9 @@ import type { Cluster } from './client/cluster.js'
 import { type ConsumeOptions, type Consumer, consume } from './client/consume/index.js'
 import { Topics } from './client/topics.js'
 import { Producer, type ProducerOptions } from './client/write/producer.js'
+import type { DoctorOptions, DoctorOutcome, DoctorReport } from './inspect/doctor.js'
+import type { KeysOptions } from './inspect/keys.js'
+import type { KeysReport } from './inspect/keys-report.js'
 import type { AnyOptions } from './projection/job.js'
 import type { Projection, ProjectOptions, ReplayReport } from './projection/types.js'
 import type { RepartitionOptions, RepartitionResult } from './repartition/types.js'
@@ -83,6 +86,21 @@ export class Keyfold implements AsyncDisposable {
     options: ProjectOptions<SK, E, K, V>,
   ): Promise<ReplayReport> {
     return (await import('./projection/index.js')).rebuildProjection(this.cluster, options as AnyOptions)
+  }
+
+  /** Reads a topic, and reports its figures and what is wrong with its design. It writes nothing. */
+  async doctor(topic: string, options?: DoctorOptions): Promise<DoctorReport> {
+    return (await import('./inspect/doctor.js')).doctor(this.cluster, topic, options)
+  }
+
+  /** `doctor` for each topic in turn. One that can't be read gives an `error`, and doesn't stop the rest. */
+  async *doctorAll(options: Omit<DoctorOptions, 'compare' | 'keyField'> = {}): AsyncGenerator<DoctorOutcome> {
+    yield* (await import('./inspect/doctor.js')).doctorAll(this.cluster, () => options)
+  }
+
+  /** Reads a topic, and reports its load, hot keys and partitioner, and what other keys or layouts would do. */
+  async keys(topic: string, options?: KeysOptions): Promise<KeysReport> {
+    return (await import('./inspect/keys.js')).topicKeys(this.cluster, topic, options)
   }
 
   /** Copies a topic into a new layout, verifies the copy and places its groups. Calling it again resumes. */

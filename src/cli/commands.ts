@@ -94,8 +94,7 @@ export function addCommands(program: Command): void {
     .argument('<topic>')
     .action(action(async () => (await import('./commands/compact.js')).compact))
 
-  program
-    .command('repartition')
+  addMonitorOptions(program.command('repartition'))
     .description('copy a topic into a new layout, verify the copy and place its groups; run it again to resume')
     .arguments('<source> <destination>')
     .requiredOption('--partitions <n>', "the destination's partition count", wholeNumber(1))
@@ -107,7 +106,7 @@ export function addCommands(program: Command): void {
 }
 
 function addProjectCommand(project: Command): void {
-  project
+  addMonitorOptions(project)
     .description('derive a compacted state topic from a history, exactly once')
     .arguments('<source> <destination>')
     .addOption(new Option('--from <kind>', 'what the source holds').choices(['debezium', 'merge-patch']))

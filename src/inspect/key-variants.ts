@@ -60,8 +60,9 @@ export class VariantFinder {
 
   async result(signal?: AbortSignal): Promise<Pick<ScanEvidence, 'schemaIdVariants' | 'jsonVariants'>> {
     const tally = this.#tally
-    const found = { schemaIdVariants: noForks(), jsonVariants: noForks() }
     const { shared, scale } = this.#sharedFingerprints()
+    const isScaled = scale > 1
+    const found = { schemaIdVariants: { ...noForks(), isScaled }, jsonVariants: { ...noForks(), isScaled } }
     if (shared.size === 0) return found
     const hasFramedKeys = this.#hasFramedKeys()
     const groups = new Map<string, Copy[]>()

@@ -68,6 +68,8 @@ export interface ForkedKeys extends Cases<Copy[]> {
   stale: Cases<Copy[]>
   /** Those with a value that only a tombstone elsewhere hides. */
   hidden: Cases<Copy[]>
+  /** There were so many that only some were compared in full. */
+  isScaled?: boolean
 }
 
 /** What the doctor's rules go by, beside the counts. */

@@ -33,6 +33,7 @@ export interface ScanOptions {
 export async function scanTopic(cluster: Cluster, topic: string, options: ScanOptions = {}): Promise<TopicScan> {
   const { signal, onProgress, buckets = DEFAULT_MAP_BUCKETS } = options
   checkWholeNumber('buckets', buckets, MAX_MAP_BUCKETS)
+  checkWholeNumber('keyBudgetBytes', options.keyBudgetBytes ?? 1, Number.MAX_SAFE_INTEGER)
   const startedAt = performance.now()
   const description = await new Topics(cluster).describe(topic, { signal })
   const scanner = new Scanner(description, buckets, options)

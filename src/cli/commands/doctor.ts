@@ -1,0 +1,168 @@
+import ms from 'ms'
+import { type DoctorOptions, type DoctorOutcome, type DoctorReport, doctorAll } from '../../inspect/doctor.js'
+import type { Example, Finding } from '../../inspect/finding.js'
+import { type KeyLabel, showKey } from '../../inspect/key-label.js'
+import type { Tuning } from '../../inspect/tuning.js'
+import { about, byteSize, counted, duration, percent } from '../../inspect/words.js'
+import type { Cli } from '../cli.js'
+import { usageError } from '../exit.js'
+import { columns } from '../text.js'
+
+export interface DoctorFlags {
+  all?: boolean
+  maxDowntime?: string
+  compare?: string
+  key?: string
+  isFormatChosen: boolean
+}
+
+export async function doctor(cli: Cli, topic: string | undefined, flags: DoctorFlags): Promise<void> {
+  if ((topic === undefined) !== (flags.all === true))
+    throw usageError('doctor needs one topic.', 'Name it, or give just --all.')
+  if (flags.key !== undefined && flags.compare === undefined) {
+    throw usageError('--key names a field of the file in --compare.', 'Add --compare FILE, or leave --key out.')
+  }
+  const maxDowntimeMs = flags.maxDowntime === undefined ? undefined : parseDowntime(flags.maxDowntime)
+  const kf = await cli.connect()
+  const optionsFor = async (name: string): Promise<DoctorOptions> => {
+    const { keyFormat, valueFormat } = await cli.formats(name)
+    return {
+      keyFormat,
+      valueFormat: flags.isFormatChosen ? valueFormat : undefined,
+      maxDowntimeMs,
+      compare: flags.compare,
+      keyField: flags.key,
+      commandOptions: connectionOptions(cli),
+      signal: cli.signal,
+      onProgress: cli.progress(`Reading ${name}`),
+    }
+  }
+  const outcomes: DoctorOutcome[] = []
+  if (topic === undefined) {
+    for await (const outcome of doctorAll(kf.cluster, optionsFor)) outcomes.push(outcome)
+    await cli.print(clusterJson(outcomes), () => describeCluster(outcomes))
+  } else {
+    const report = await kf.doctor(topic, await optionsFor(topic))
+    outcomes.push(report)
+    await cli.print(report, () => describeReport(report))
+  }
+  if (outcomes.some((outcome) => 'error' in outcome || outcome.findings[0]?.severity === 'error')) cli.markFailed()
+}
+
+function parseDowntime(text: string): number {
+  const parsed = text.length > 0 ? ms(text as ms.StringValue) : Number.NaN
+  // A bare number could be meant in any unit.
+  if (parsed >= 0 && /[a-z]$/i.test(text)) return parsed
+  throw usageError(`--max-downtime is "${text}".`, 'Give a time with its unit, such as 90m, 12h or 3d.')
+}
+
+/** So that a remedy's command, when pasted, works on the same cluster or folder. */
+function connectionOptions({ options }: Cli): string[] {
+  const given = {
+    '--brokers': options.brokers ?? options.bootstrapServer,
+    '--data': options.data,
+    '--command-config': options.commandConfig,
+  }
+  return Object.entries(given).flatMap(([name, value]) => (value === undefined ? [] : [name, value]))
+}
+
+function clusterJson(outcomes: readonly DoctorOutcome[]): unknown {
+  const reports = outcomes.filter((outcome) => 'findings' in outcome)
+  return {
+    findings: reports.flatMap(({ topic, findings }) => findings.map((finding) => ({ topic, ...finding }))),
+    topics: reports.map(({ topic, stats, notes }) => ({ topic, stats, notes })),
+    errors: outcomes
+      .filter((outcome) => 'error' in outcome)
+      .map(({ topic, error }) => ({ topic, code: error.code, message: error.problem, remedy: error.remedy })),
+  }
+}
+
+function describeCluster(outcomes: readonly DoctorOutcome[]): string {
+  if (outcomes.length === 0) return 'There are no topics.'
+  const rows = outcomes.map((outcome) => {
+    if ('error' in outcome) return [outcome.topic, '', '', '', 'not read']
+    const { liveKeys, bytes, freeableBytes, isEstimate } = outcome.stats
+    const keys = about(isEstimate, liveKeys.toLocaleString('en-US'))
+    return [
+      outcome.topic,
+      keys,
+      byteSize(bytes),
+      percent(freeableBytes / Math.max(1, bytes)),
+      summaryOf(outcome.findings),
+    ]
+  })
+  const details = outcomes.flatMap((outcome) =>
+    'error' in outcome
+      ? [`${outcome.topic}: ${outcome.error.message}`]
+      : outcome.findings.map((finding) => `${outcome.topic}: ${describeFinding(finding)}`),
+  )
+  return [...details, columns(['TOPIC', 'LIVE KEYS', 'SIZE', 'FREEABLE', 'FINDINGS'], rows)].join('\n\n')
+}
+
+function describeReport(report: DoctorReport): string {
+  const { topic, stats, findings, notes, tuning, comparison, cleaner } = report
+  const count = (figure: number): string => about(stats.isEstimate, figure.toLocaleString('en-US'))
+  const fullest = cleaner.partitions.reduce((a, b) => (b.sizeBytes > a.sizeBytes ? b : a))
+  const figures = [
+    ['Live keys', count(stats.liveKeys)],
+    ['Tombstones', count(stats.tombstones)],
+    ['Replaced records', count(stats.replaced)],
+    [
+      'Compaction would free',
+      `about ${byteSize(stats.freeableBytes)} (${percent(stats.freeableBytes / Math.max(1, stats.bytes))})`,
+    ],
+    [
+      'Oldest replaced record',
+      stats.oldestReplacedAgeMs === null ? 'none' : `${duration(stats.oldestReplacedAgeMs)} old`,
+    ],
+    ['Restore time', duration(stats.restoreMs)],
+    [`Cleaner, partition ${fullest.partition}`, `${fullest.sentence}${cleaner.isEstimate ? ' (estimate)' : ''}`],
+    ...(comparison
+      ? [['Keys that match the file', about(comparison.isEstimate, comparison.matching.toLocaleString('en-US'))]]
+      : []),
+  ]
+  const width = Math.max(...figures.map(([name]) => name.length))
+  return [
+    `${topic}: ${counted(stats.records, 'record')}, ${byteSize(stats.bytes)}, in ${counted(stats.partitions, 'partition')}`,
+    figures.map(([name, value]) => `${name.padEnd(width)}  ${value}`).join('\n'),
+    ...(tuning ? [describeTuning(tuning)] : []),
+    ...findings.map(describeFinding),
+    [...notes, `Findings: ${summaryOf(findings)}.`].join('\n'),
+  ].join('\n\n')
+}
+
+function describeTuning({ writeBytesPerDay, rows }: Tuning): string {
+  const table = columns(
+    ['SETTING', 'PEAK SIZE', 'RESTORE', 'A CLEAN EVERY', 'CLEANER I/O A DAY'],
+    rows.map(({ setting, value, peakBytes, restoreMs, cleanEveryMs, cleanerBytesPerDay }) => [
+      setting === null ? 'as it is' : `${setting}=${value}`,
+      byteSize(peakBytes),
+      duration(restoreMs),
+      cleanEveryMs === null ? 'never (size after a year)' : duration(cleanEveryMs),
+      byteSize(cleanerBytesPerDay),
+    ]),
+  )
+  return `Estimates, if writes go on at ${byteSize(writeBytesPerDay)} a day:\n${table}`
+}
+
+function describeFinding({ id, severity, message, evidence, remedy }: Finding): string {
+  const examples = evidence.examples.map((example) => `    ${describeExample(example)}`)
+  return [`${severity} ${id}`, `  ${message}`, ...examples, `  Remedy: ${remedy.replace('\n', '\n    ')}`].join('\n')
+}
+
+function describeExample({ partition, offset, note, ...label }: Example): string {
+  const parts = [
+    (label.key ?? label.key_base64) !== undefined && showKey(label as KeyLabel),
+    partition !== undefined && `partition ${partition}`,
+    offset !== undefined && `offset ${offset}`,
+  ]
+  return parts.filter(Boolean).join(', ') + (note ? `: ${note}` : '')
+}
+
+function summaryOf(findings: readonly Finding[]): string {
+  const counts = (['error', 'warning', 'info'] as const).flatMap((severity) => {
+    const { length } = findings.filter((finding) => finding.severity === severity)
+    return length === 0 ? [] : [severity === 'info' ? `${length} info` : counted(length, severity)]
+  })
+  return counts.join(', ') || 'none'
+}

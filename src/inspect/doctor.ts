@@ -1,0 +1,196 @@
+// `doctor`: gathers the facts about a topic, and applies the rules to them.
+import type { Readable } from 'node:stream'
+import { isKeyfoldError, KeyfoldError } from '../base/errors.js'
+import type { Cluster } from '../client/cluster.js'
+import type { Progress } from '../client/read/read-topic.js'
+import { Topics } from '../client/topics.js'
+import { bindCodec, type Codec } from '../codecs/codec.js'
+import { type CleanerOutlook, cleanerOutlook } from './cleaner-outlook.js'
+import { type Comparison, compareWithFile } from './compare.js'
+import { decodeSample } from './decoded-sample.js'
+import type { Finding } from './finding.js'
+import { type FormatChoices, formatsFor } from './formats.js'
+import { labellerFor } from './key-label.js'
+import { timestampsFrom } from './probes.js'
+import { type ReaderLag, readerLags } from './readers.js'
+import type { Facts } from './rules/facts.js'
+import { findingsOf } from './rules/index.js'
+import { isMostlyJson } from './rules/values.js'
+import { scanTopic } from './scan.js'
+import type { LogCounts, TopicScan } from './scan-types.js'
+import { type Tuning, tuningOf } from './tuning.js'
+
+export interface DoctorOptions extends FormatChoices {
+  /** Checks values with this codec, such as a table's, in place of `valueFormat`. */
+  value?: Codec<unknown>
+  /** The longest that a reader may be stopped, and still has to see every tombstone. */
+  maxDowntimeMs?: number
+  /** An export of the source of truth, in any form that `load` reads, to check a replay against. */
+  compare?: string | Readable
+  /** For `compare`: each row is a value, and this field its key. */
+  keyField?: string
+  /** Added to the commands in remedies, such as `['--brokers', 'kafka-1:9092']`. */
+  commandOptions?: readonly string[]
+  /** Memory for keys, past which they are sampled. Default 176 MiB. */
+  keyBudgetBytes?: number
+  signal?: AbortSignal
+  onProgress?: (progress: Progress) => void
+}
+
+export interface TopicStats extends Omit<LogCounts, 'oldestReplacedMs'> {
+  partitions: number
+  liveKeys: number
+  oldestReplacedAgeMs: number | null
+  /** The measured time to read the topic and fold it by key. */
+  restoreMs: number
+  /** There were too many keys to hold, so the figures about keys come from a sample. */
+  isEstimate: boolean
+}
+
+export interface DoctorReport {
+  topic: string
+  stats: TopicStats
+  /** The most severe first. */
+  findings: Finding[]
+  /** What was checked only in part, or not at all. */
+  notes: string[]
+  cleaner: CleanerOutlook
+  readers: ReaderLag[]
+  /** For a compacted topic with records. */
+  tuning?: Tuning
+  /** Numbers of live keys, if `compare` was given. */
+  comparison?: { matching: number; missing: number; extra: number; different: number; isEstimate: boolean }
+}
+
+export async function doctor(cluster: Cluster, topic: string, options: DoctorOptions = {}): Promise<DoctorReport> {
+  const { signal, onProgress, keyBudgetBytes, maxDowntimeMs = 0, compare } = options
+  if (!(maxDowntimeMs >= 0 && maxDowntimeMs <= Number.MAX_SAFE_INTEGER)) {
+    throw new KeyfoldError('INVALID_OPTION', {
+      message: `maxDowntimeMs is ${maxDowntimeMs}.`,
+      remedy: 'Give a number of milliseconds.',
+    })
+  }
+  const formats = formatsFor(topic, options)
+  // First, so that a wrong file is reported at once.
+  const comparison =
+    compare === undefined ? undefined : await compareWithFile(cluster, topic, compare, { ...options, ...formats })
+  const scan = await scanTopic(cluster, topic, {
+    signal,
+    onProgress,
+    keyBudgetBytes,
+    keyFormat: formats.keyFormat.name,
+  })
+  return diagnose(
+    cluster,
+    scan,
+    { ...options, ...formats, valueFormat: options.valueFormat && formats.valueFormat },
+    comparison,
+  )
+}
+
+/** A topic's report, or why there is none. */
+export type DoctorOutcome = DoctorReport | { topic: string; error: KeyfoldError }
+
+/** Each topic of the cluster in turn, save the brokers' own. One that can't be read doesn't stop the rest. */
+export async function* doctorAll(
+  cluster: Cluster,
+  optionsFor: (topic: string) => DoctorOptions | Promise<DoctorOptions>,
+): AsyncGenerator<DoctorOutcome> {
+  for (const { name: topic } of await new Topics(cluster).list()) {
+    const options = await optionsFor(topic)
+    yield await doctor(cluster, topic, options).catch((error: unknown) => {
+      options.signal?.throwIfAborted()
+      if (!isKeyfoldError(error) || isKeyfoldError(error, 'INVALID_OPTION', 'CLOSED', 'BROKER_UNREACHABLE')) throw error
+      return { topic, error }
+    })
+  }
+}
+
+/** The doctor's report from a scan that has been made, and was not of keys only. */
+export async function diagnose(
+  cluster: Cluster,
+  scan: TopicScan,
+  options: Omit<DoctorOptions, 'compare' | 'keyField'> = {},
+  comparison?: Comparison,
+): Promise<DoctorReport> {
+  const facts = await gatherFacts(cluster, scan, options, comparison)
+  const { records, writes, bytes, liveKeys, tombstones, replaced, nullKeys, removed, isEstimate } = scan
+  const { freeableRecords, freeableBytes, oldestReplacedMs, atMs } = scan
+  return {
+    topic: scan.topic,
+    stats: {
+      ...{ partitions: scan.partitions.length, records, writes, bytes, liveKeys, tombstones, replaced, nullKeys },
+      ...{ removed, freeableRecords, freeableBytes, restoreMs: scan.readMs, isEstimate },
+      oldestReplacedAgeMs: oldestReplacedMs === null ? null : Math.max(0, atMs - oldestReplacedMs),
+    },
+    findings: findingsOf(facts),
+    notes: notesOf(facts),
+    cleaner: facts.outlook,
+    readers: facts.readers,
+    tuning: tuningOf(scan),
+    comparison: comparison && {
+      ...comparison,
+      missing: comparison.missing.count,
+      extra: comparison.extra.count,
+      different: comparison.different.count,
+    },
+  }
+}
+
+async function gatherFacts(
+  cluster: Cluster,
+  scan: TopicScan,
+  options: DoctorOptions,
+  comparison: Comparison | undefined,
+): Promise<Facts> {
+  const { topic, evidence, logs, config } = scan
+  const { signal, value, maxDowntimeMs, commandOptions = [] } = options
+  if (!evidence) {
+    throw new KeyfoldError('INVALID_OPTION', {
+      message: 'The scan was of keys only.',
+      remedy: 'Scan without keysOnly.',
+    })
+  }
+  const { keyFormat, valueFormat } = formatsFor(topic, options)
+  const codec = value ? bindCodec(value, { topic, role: 'value' }) : valueFormat.codec
+  const label = await labellerFor(scan, keyFormat)
+  const open = logs.filter((log) => config.compact && log.stableOffset < log.endOffset)
+  const openAt = new Map(open.map(({ partition, stableOffset }) => [partition, stableOffset]))
+  const [outlook, readers, openedMs, values, entities] = await Promise.all([
+    cleanerOutlook(cluster, topic, { signal, logs }),
+    readerLags(cluster, topic, signal),
+    timestampsFrom(cluster, topic, openAt, { uncommitted: true, signal }),
+    decodeSample(evidence.values, codec, label),
+    evidence.entities && decodeSample(evidence.entities, codec, label),
+  ])
+  signal?.throwIfAborted()
+  return {
+    scan,
+    evidence,
+    values,
+    entities: entities && evidence.entities && { ...entities, field: evidence.entities.field },
+    outlook,
+    readers,
+    transactionAgesMs: new Map([...openedMs].map(([partition, ms]) => [partition, ms < 0 ? 0 : scan.atMs - ms])),
+    comparison,
+    keyFormat: keyFormat.name,
+    valueFormat: value ? 'codec' : options.valueFormat && valueFormat.name,
+    maxDowntimeMs,
+    label,
+    commandOptions,
+  }
+}
+
+function notesOf(facts: Facts): string[] {
+  const { scan, values, valueFormat, comparison } = facts
+  const notes = [
+    scan.isEstimate &&
+      'There are too many keys to hold, so figures about keys come from a sample, which can miss a rare fault.',
+    comparison?.isEstimate && 'Only a sample of the keys was compared with the file.',
+    valueFormat === undefined && !isMostlyJson(facts)
+      ? 'The values are not JSON objects, so what they hold was not checked. Name their format to check it.'
+      : values.scale > 1 && `Values were checked for one key in ${values.scale}.`,
+    scan.logs.some((log) => log.stableOffset < log.endOffset) && 'Records after an open transaction were not read.',
+  ]
+  return notes.filter((note) => typeof note === 'string')
+}

@@ -1,0 +1,31 @@
+import { KeyfoldError } from '../base/errors.js'
+import type { SchemaRegistry } from '../codecs/index.js'
+import type { Format, FormatName } from '../files/format.js'
+import { FORMAT_NAMES } from '../files/format.js'
+import { formatOf } from '../files/formats.js'
+
+export interface FormatChoices {
+  /** Default `string`. */
+  keyFormat?: FormatName | Format
+  /** Default `json`. */
+  valueFormat?: FormatName | Format
+  /** For `avro`, `protobuf` and `json-schema`. */
+  registry?: SchemaRegistry
+}
+
+export interface Formats {
+  keyFormat: Format
+  valueFormat: Format
+}
+
+export function formatsFor(topic: string, { keyFormat, valueFormat, registry }: FormatChoices): Formats {
+  const resolve = (choice: FormatName | Format, role: 'key' | 'value'): Format => {
+    if (typeof choice !== 'string') return choice
+    if (FORMAT_NAMES.includes(choice)) return formatOf(choice, { topic, role, registry })
+    throw new KeyfoldError('INVALID_OPTION', {
+      message: `${role}Format is "${choice}".`,
+      remedy: `Use one of ${FORMAT_NAMES.join(', ')}.`,
+    })
+  }
+  return { keyFormat: resolve(keyFormat ?? 'string', 'key'), valueFormat: resolve(valueFormat ?? 'json', 'value') }
+}

@@ -1,0 +1,34 @@
+import type { Finding } from '../finding.js'
+import { bySeverity, cleanerBehind, shortTombstoneWindow } from './cleaning.js'
+import type { Facts, Rule } from './facts.js'
+import { eventKeys, mutableKeys, nullKeys, uniqueKeys } from './key-choice.js'
+import { hotPartition, keyVariants, splitKeys } from './placement.js'
+import { historyCompacted, notCompacted, rawCdc, retentionDropsState } from './policy.js'
+import { differsFromSource, failedDeletes, partialValues, undecodableValues } from './values.js'
+
+const RULES: Rule[] = [
+  differsFromSource,
+  notCompacted,
+  historyCompacted,
+  retentionDropsState,
+  nullKeys,
+  uniqueKeys,
+  eventKeys,
+  mutableKeys,
+  keyVariants,
+  splitKeys,
+  partialValues,
+  failedDeletes,
+  rawCdc,
+  undecodableValues,
+  shortTombstoneWindow,
+  cleanerBehind,
+  hotPartition,
+]
+
+/** The most severe first. */
+export function findingsOf(facts: Facts): Finding[] {
+  return RULES.flatMap((rule) => rule(facts))
+    .map((finding) => (finding.command ? { ...finding, remedy: `${finding.remedy}\n${finding.command}` } : finding))
+    .sort(bySeverity)
+}
