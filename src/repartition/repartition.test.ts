@@ -1,0 +1,102 @@
+import fc from 'fast-check'
+import { afterAll, beforeAll, expect, test } from 'vitest'
+import { readAll } from '../../test/support/read-all.js'
+import { copyFixture, repartitionSuite } from '../../test/support/repartition-suite.js'
+import { TransactionalWriter } from '../client/write/transactions.js'
+import { startTestBroker } from '../testing/index.js'
+
+let broker
+let kf
+beforeAll(async () => {
+  broker = await startTestBroker()
+  kf = await broker.connect()
+})
+afterAll(() => broker.close())
+
+repartitionSuite(() => kf)
+
+test("any history, copied in any instalments, ends in the source table's state and loses no record", async () => {
+  const record = fc.record({
+    key: fc.constantFrom('a', 'b', 'c', 'd', 'e', 'f'),
+    partition: fc.nat(2),
+    ms: fc.nat(5),
+    size: fc.option(fc.nat(300), { freq: 3 }),
+  })
+  const instalments = fc.array(fc.array(record, { maxLength: 25, size: 'max' }), { minLength: 1, maxLength: 3 })
+  const property = fc.asyncProperty(instalments, async (parts) => {
+    const f = await copyFixture(kf, 3)
+    let n = 0
+    for (const part of parts) {
+      const rest = (ms, size) => ({
+        timestamp: f.t + ms,
+        value: size === null ? null : `${n}`.padEnd(size),
+        headers: { n: `${n++}` },
+      })
+      await f.send(part.map(({ key, partition, ms, size }) => ({ key, partition, ...rest(ms, size) })))
+      await f.run(2)
+      expect(await f.state(f.destination)).toEqual(await f.state(f.source))
+    }
+    expect(new Set((await f.copied()).map(({ headers }) => headers.n)).size).toBe(n)
+  })
+  await fc.assert(property, { seed: 6, numRuns: 12 })
+})
+
+test('a stop longer than delete.retention.ms fails the verification, and mend puts it right', async () => {
+  await using own = await startTestBroker()
+  const f = await copyFixture(await own.connect(), 2, { config: { 'delete.retention.ms': 1000 } })
+  await f.send(Array.from({ length: 200 }, (_, n) => ({ key: `key-${n}`, value: '1' })))
+  await f.send([
+    { key: 'hidden', value: 'returns', partition: 0, timestamp: f.t },
+    { key: 'hidden', value: null, partition: 1, timestamp: f.t + 1 },
+  ])
+  await f.run(3)
+  await f.send(['key-1', 'key-2', 'key-3'].map((key) => ({ key, value: null })))
+  await own.compact(f.source)
+  await own.clock.advance('2s')
+  await own.compact(f.source)
+  // So little memory that the comparison takes several passes.
+  const stateBytes = 8000
+  await expect(f.run(3, { stateBytes })).rejects.toMatchObject({
+    code: 'VERIFICATION_FAILED',
+    remedy: expect.stringContaining('--mend'),
+    details: { differences: { extra: 3, missing: 1, different: 0 } },
+  })
+  expect(await f.run(3, { mend: true, stateBytes })).toMatchObject({ mended: 4, verifiedKeys: 198 })
+  expect(await f.state(f.destination)).toEqual(await f.state(f.source))
+  expect(await f.run(3)).toMatchObject({ mended: 0, verifiedKeys: 198 })
+})
+
+test('a cancelled copy resumes without duplicates', async () => {
+  const f = await copyFixture(kf, 3, { policy: 'delete' })
+  const count = 45_000
+  await f.send(Array.from({ length: count }, (_, n) => ({ key: `key-${n % 999}`, value: `${n}` })))
+  const stop = new AbortController()
+  const onProgress = ({ done }) => done > 30_000 && stop.abort(new Error('cancelled'))
+  await expect(f.run(4, { signal: stop.signal, onProgress })).rejects.toThrow('cancelled')
+  const { resumed, copied } = await f.run(4)
+  expect(resumed && copied > 0 && copied < count).toBe(true)
+  const values = (await f.copied()).map(({ value }) => value)
+  expect([values.length, new Set(values).size]).toEqual([count, count])
+})
+
+test('what retention takes from the source is no difference, and is reported if it was never copied', async () => {
+  const f = await copyFixture(kf, 1, { policy: 'delete' })
+  await f.send([{ key: 'copied', value: '1' }])
+  await f.run(2)
+  await f.send(['lost', 'kept'].map((key) => ({ key, value: '1' })))
+  await kf.topics.deleteRecords(f.source, { 0: 2 })
+  expect(await f.run(2)).toMatchObject({ copied: 1, expiredOffsets: 1, verifiedKeys: 1 })
+})
+
+test('an open transaction in the source holds nothing up, and the result says that more is to come', async () => {
+  const f = await copyFixture(kf, 1)
+  await f.send(['a', 'b'].map((key) => ({ key, value: '1' })))
+  const open = await TransactionalWriter.open(kf.cluster, { transactionalId: f.source })
+  open.sender.queue(f.source, 0).append(Buffer.from('a'), Buffer.from('2'), f.t)
+  await open.sender.flush()
+  expect(await f.run(2)).toMatchObject({ copied: 2, isCaughtUp: false })
+  await open.commit()
+  await open.close()
+  expect(await f.run(2)).toMatchObject({ copied: 1, isCaughtUp: true })
+  expect(await readAll(kf, f.destination)).toHaveLength(3)
+})

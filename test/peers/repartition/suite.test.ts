@@ -1,0 +1,12 @@
+import { afterAll, beforeAll } from 'vitest'
+import { connect } from '../../../src/index.js'
+import { repartitionSuite } from '../../support/repartition-suite.js'
+import { sharedKafka } from '../../support/shared-kafka.js'
+
+let kf
+beforeAll(async () => {
+  kf = await connect({ brokers: [sharedKafka()] })
+})
+afterAll(() => kf.close())
+
+repartitionSuite(() => kf)
