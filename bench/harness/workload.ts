@@ -15,6 +15,10 @@ const SEGMENT_MS = 30 * 60_000
 const ROLL_AHEAD_MS = 45 * 60_000
 const JAVA_TIMEOUT_MS = 15 * 60_000
 
+/** The side that restores with `javaRestore`, and its JVM. */
+export const TUNED_JAVA = 'Java, warm'
+export const TUNED_JAVA_FLAGS = ['-Xms4g', '-Xmx4g', '-Xmn2g', '-XX:+AlwaysPreTouch', '-XX:+UseParallelGC']
+
 export type Variant = 'plain' | 'lz4' | 'zstd' | 'compacted'
 
 /** A topic of 16-byte keys (`user-00000000042`) and 100-byte JSON values, each with a number in `rev`. */

@@ -1,10 +1,15 @@
 import type { Bench } from '../harness/bench.js'
 import type { Measure } from '../harness/comparison.js'
 import { nodeSide, peerSide } from '../harness/node-side.js'
-import { javaRestore, kafkaWorkload, launchJava, type Variant } from '../harness/workload.js'
+import {
+  javaRestore,
+  kafkaWorkload,
+  launchJava,
+  TUNED_JAVA,
+  TUNED_JAVA_FLAGS,
+  type Variant,
+} from '../harness/workload.js'
 
-const JAVA = 'Java, warm'
-const JAVA_FLAGS = ['-Xms4g', '-Xmx4g', '-Xmn2g', '-XX:+AlwaysPreTouch', '-XX:+UseParallelGC']
 /** `fetchBytes` is the limit per partition. Of 32 KiB to 4 MiB, these took each client the least CPU time. */
 const NODE_PEERS = [
   { name: 'KafkaJS', script: 'restore-kafkajs.js', fetchBytes: 128 * 1024 },
@@ -20,7 +25,7 @@ const MEASURES: Measure[] = [
     unit: 'ms',
     better: 'lower',
     targets: [
-      { against: [JAVA], reach: 2, goal: 4 },
+      { against: [TUNED_JAVA], reach: 2, goal: 4 },
       { against: NODE, reach: 8, goal: 16 },
     ],
   },
@@ -29,7 +34,7 @@ const MEASURES: Measure[] = [
     label: 'Peak memory',
     unit: 'MB',
     better: 'lower',
-    targets: [{ against: [JAVA, ...NODE], reach: 3, goal: 4 }],
+    targets: [{ against: [TUNED_JAVA, ...NODE], reach: 3, goal: 4 }],
   },
   { id: 'stallMs', label: 'Longest stall', unit: 'ms', better: 'lower', targets: [{ reach: 50, goal: 20 }] },
   {
@@ -37,7 +42,7 @@ const MEASURES: Measure[] = [
     label: 'Ready, all decoded',
     unit: 'ms',
     better: 'lower',
-    targets: [{ against: [JAVA] }, { against: NODE }],
+    targets: [{ against: [TUNED_JAVA] }, { against: NODE }],
   },
   // The peers' Map holds parsed values by then, while keyfold decodes on every call.
   { id: 'gets', label: 'get', unit: 'per second', better: 'higher', targets: [{ against: NODE }] },
@@ -45,7 +50,7 @@ const MEASURES: Measure[] = [
 
 /** Rebuilds a table from Apache Kafka. Each Node side starts cold; Java is warm. */
 export default async function restore(bench: Bench): Promise<void> {
-  await using jvm = await launchJava('KeyedLoad.java', JAVA_FLAGS)
+  await using jvm = await launchJava('KeyedLoad.java', TUNED_JAVA_FLAGS)
   for (const variant of ['plain', 'lz4', 'zstd', 'compacted'] satisfies Variant[]) {
     const workload = await kafkaWorkload(bench, variant)
     await bench.compare({
@@ -54,7 +59,7 @@ export default async function restore(bench: Bench): Promise<void> {
       measures: MEASURES,
       sides: [
         nodeSide('keyfold', 'restore.js', workload),
-        { name: JAVA, warmUps: 2, run: () => javaRestore(jvm, workload) },
+        { name: TUNED_JAVA, warmUps: 2, run: () => javaRestore(jvm, workload) },
         ...NODE_PEERS.map(({ name, script, fetchBytes }) => peerSide(name, script, { ...workload, fetchBytes })),
       ],
     })
