@@ -1,4 +1,6 @@
 // `npm start`: writes a history of user preferences to an embedded broker, compacts it, restores it and keeps serving.
+import { fork } from 'node:child_process'
+import { once } from 'node:events'
 import { readFile } from 'node:fs/promises'
 import { connect, isKeyfoldError } from 'keyfold'
 
@@ -37,12 +39,28 @@ async function compactAndRestore(kf) {
   await table.close()
 }
 
+/** `keyfold console` on the same folder. It ends with this process. */
+async function startConsole() {
+  const command = new URL('dist/keyfold.cjs', import.meta.resolve('keyfold/package.json'))
+  const child = fork(command, ['console', '--data', DIR, '--log-level', 'warn'], { silent: true })
+  child.stderr.pipe(process.stderr)
+  await once(child.stdout, 'readable')
+  console.log(`\n${child.stdout.read() ?? 'The console did not start.'}`.trimEnd())
+  return child
+}
+
 let kf
 try {
   kf = await startBroker()
   await writeHistory(kf)
   await compactAndRestore(kf)
-  for (const signal of ['SIGINT', 'SIGTERM']) process.on(signal, () => kf.close())
+  const webConsole = await startConsole()
+  for (const signal of ['SIGINT', 'SIGTERM']) {
+    process.on(signal, () => {
+      webConsole.kill()
+      kf.close()
+    })
+  }
   console.log(`
 The broker is listening on ${kf.address} for any Kafka client, until Ctrl+C. In another terminal, try:
   npx keyfold get ${TOPIC} user-1

@@ -17,7 +17,8 @@ export function action(load: () => Promise<Implementation>): (this: Command) => 
     const fail = (error: unknown): void => {
       // A signal is how following ends, and `| head` is how a listing does.
       if (error === cli.signal.reason && (options.follow || cli.isOutputClosed)) return
-      cli.say(describeError(error, options.json === true, cli.where))
+      if (cli.logger) cli.logger.error(JSON.parse(describeError(error, true, cli.where)), 'Failed')
+      else cli.say(describeError(error, options.json === true, cli.where))
       process.exitCode = exitCodeOf(error)
     }
     await load()

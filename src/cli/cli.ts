@@ -1,4 +1,5 @@
 import { KeyfoldError } from '../base/errors.js'
+import type { Logger } from '../base/logger.js'
 import type { Keyfold } from '../keyfold.js'
 import { type Connection, openConnection } from './connection.js'
 import { ExitCode } from './exit.js'
@@ -9,11 +10,19 @@ import { withoutControls } from './text.js'
 
 const STOP_SIGNALS = ['SIGINT', 'SIGTERM'] as const
 
+interface ConnectOptions {
+  createsTopic?: boolean
+  retryForMs?: number
+}
+
 /** What every command works with: the global options, the connection, and the two output streams. */
 export class Cli {
   readonly options: GlobalOptions
   /** Whoever read standard output has gone. */
   isOutputClosed = false
+  /** Once set, messages and errors are JSON log lines, and so is what the client has to say. */
+  logger: Logger | undefined
+  readonly #cleanUps: (() => unknown)[] = []
   readonly #stopping = new AbortController()
   #connection: Connection | undefined
   #bar: ProgressBar | undefined
@@ -36,9 +45,14 @@ export class Cli {
   }
 
   /** The connection closes when the command ends. Only a command that creates a topic may create the data folder. */
-  async connect({ createsTopic = false } = {}): Promise<Keyfold> {
-    this.#connection ??= await openConnection(this.options, createsTopic, this.signal)
-    return this.#connection.kf
+  async connect(options?: ConnectOptions): Promise<Keyfold> {
+    return (await this.connection(options)).kf
+  }
+
+  async connection({ createsTopic = false, retryForMs }: ConnectOptions = {}): Promise<Connection> {
+    const { signal, logger } = this
+    this.#connection ??= await openConnection(this.options, createsTopic, { signal, logger, retryForMs })
+    return this.#connection
   }
 
   /** The key and value formats that the options name, bound to a topic. */
@@ -63,7 +77,8 @@ export class Cli {
   /** A message for people, on standard error. */
   say(message: string): void {
     this.endProgress()
-    process.stderr.write(`${withoutControls(message)}\n`)
+    if (this.logger) this.logger.info({}, message)
+    else process.stderr.write(`${withoutControls(message)}\n`)
   }
 
   /** Gives an `onProgress` callback. Its bar shows on a terminal only, and goes at the next output or bar. */
@@ -82,9 +97,18 @@ export class Cli {
     process.exitCode = ExitCode.Failure
   }
 
+  /** Runs when the command ends, after its connection has closed. The last to be added runs first. */
+  onClose(cleanUp: () => unknown): void {
+    this.#cleanUps.unshift(cleanUp)
+  }
+
   async close(): Promise<void> {
     this.endProgress()
-    await this.#connection?.kf.close()
+    try {
+      await this.#connection?.kf.close()
+    } finally {
+      for (const cleanUp of this.#cleanUps) await cleanUp()
+    }
   }
 
   readonly #interrupt = (name: NodeJS.Signals): void => {

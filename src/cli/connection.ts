@@ -12,7 +12,13 @@ import { DEFAULT_DATA_DIR, type GlobalOptions } from './program.js'
 export interface Connection {
   kf: Keyfold
   where: string
+  /** Named by its brokers, and not by a folder of this machine. */
+  isOutside: boolean
+  /** With a password, a token or a certificate. */
+  isAuthenticated: boolean
 }
+
+type Settings = Pick<ConnectOptions, 'signal' | 'logger' | 'retryForMs'>
 
 async function connect(options: ConnectOptions): Promise<Keyfold> {
   return (await import('../connect.js')).connect({ clientId: 'keyfold-cli', ...options })
@@ -26,7 +32,7 @@ export function dataDirOf({ data = DEFAULT_DATA_DIR }: GlobalOptions): string {
 export async function openConnection(
   options: GlobalOptions,
   createsTopic: boolean,
-  signal: AbortSignal,
+  settings: Settings,
 ): Promise<Connection> {
   const { commandConfig } = options
   const { brokers: configured, ...security } =
@@ -35,13 +41,22 @@ export async function openConnection(
   const brokers = options.brokers ?? options.bootstrapServer ?? implied
   // An unset shell variable must not send a write to the default folder.
   if (brokers === '') throw usageError('--brokers is empty.', 'Give host:port, or leave the option out.')
-  if (brokers) return { kf: await connect({ brokers, ...security, signal }), where: `on the cluster at ${brokers}` }
+  const { sasl, tls }: SecurityOptions = security
+  const isAuthenticated = Boolean(sasl || (typeof tls === 'object' && (tls.cert || tls.pfx)))
+  const traits = { isOutside: Boolean(brokers), isAuthenticated }
+  if (brokers) {
+    return {
+      kf: await connect({ brokers, ...security, ...settings }),
+      where: `on the cluster at ${brokers}`,
+      ...traits,
+    }
+  }
 
   const dir = dataDirOf(options)
   const where = `in the folder ${dir}`
   const serving = await (await import('../broker/serving-file.js')).findServingBroker(dir)
-  const served = serving && (await connectToServing(dir, serving, security, signal))
-  if (served) return { kf: served, where: `${where}, served at ${serving.address}` }
+  const served = serving && (await connectToServing(dir, serving, security, settings))
+  if (served) return { kf: served, where: `${where}, served at ${serving.address}`, ...traits }
   if (!createsTopic && !(await import('../log/data-folder.js')).isDataFolder(dir)) {
     throw new KeyfoldError('DATA_DIR_NOT_FOUND', {
       message: `There is no keyfold data in ${dir}.`,
@@ -49,7 +64,7 @@ export async function openConnection(
       details: { dir },
     })
   }
-  return { kf: await connect({ dir, signal }), where }
+  return { kf: await connect({ dir, ...settings }), where, ...traits }
 }
 
 /** Undefined if the note is stale: its process id or its port has passed to another program. */
@@ -57,7 +72,7 @@ async function connectToServing(
   dir: string,
   { address, clusterId, tls, sasl }: ServingBroker,
   security: SecurityOptions,
-  signal: AbortSignal,
+  settings: Settings,
 ): Promise<Keyfold | undefined> {
   const missing = [tls && !security.tls && 'TLS', sasl && !security.sasl && 'a login'].filter(Boolean)
   if (missing.length > 0) {
@@ -68,7 +83,7 @@ async function connectToServing(
   }
   // What it advertises may be reachable only from outside, as behind a container's port mapping.
   const via = parseAddress(address)
-  const kf = await connect({ brokers: address, via, ...security, signal }).catch((error) =>
+  const kf = await connect({ brokers: address, via, ...security, ...settings }).catch((error) =>
     error.cause?.code === 'ECONNREFUSED' ? undefined : Promise.reject(error),
   )
   if (kf?.cluster.clusterId === clusterId) return kf

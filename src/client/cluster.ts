@@ -87,9 +87,9 @@ export class Cluster {
 
   /** How another thread can reach this cluster, unless that takes something that only this one has. */
   get portableOptions(): ClusterOptions | undefined {
-    const { seeds, clientId, tls, sasl, retryForMs, via, dial } = this.#options
+    const { seeds, clientId, tls, sasl, retryForMs, fetchBytes, via, dial } = this.#options
     if (dial || this.clock !== systemClock || sasl?.mechanism === 'OAUTHBEARER') return undefined
-    return { seeds, clientId, tls, sasl, retryForMs, via }
+    return { seeds, clientId, tls, sasl, retryForMs, fetchBytes, via }
   }
 
   /** Connections of the caller's own. They close with the cluster at the latest. */

@@ -9,9 +9,10 @@ import type { CommonOptions, DebeziumOptions, Difference, ReplayReport } from '.
 import type { Compression } from '../../protocol/compression.js'
 import type { Cli } from '../cli.js'
 import { usageError } from '../exit.js'
+import { type MonitorOptions, monitor } from '../monitor.js'
 import { counted } from '../text.js'
 
-interface Options extends Pick<DebeziumOptions, 'resnapshot' | 'trustDefaults' | 'placeholder'> {
+interface Options extends MonitorOptions, Pick<DebeziumOptions, 'resnapshot' | 'trustDefaults' | 'placeholder'> {
   from?: 'debezium' | 'merge-patch'
   with?: string
   columns?: string
@@ -34,11 +35,14 @@ const DEBEZIUM_FLAGS = {
   trustDefaults: 'trust-defaults',
   placeholder: 'placeholder',
 }
+/** A standby counts, or a rollout of more instances than partitions would never finish. */
+const READY_STATES = ['standby', 'catching-up', 'following']
 const MODULE_EXPORTS = ['map', 'fold', 'keyBy', 'source', 'key', 'value']
 
 export async function project(cli: Cli, from: string, to: string, options: Options): Promise<void> {
   const { follow = false, deadLetter, group, instanceId, partitions, replicationFactor, compression } = options
   const logic = await logicOf(cli, options)
+  const probes = await monitor(cli, options)
   const kf = await cli.connect()
   const create = { partitions, replicationFactor }
   const common: CommonOptions = {
@@ -64,7 +68,12 @@ export async function project(cli: Cli, from: string, to: string, options: Optio
     await cli.print(reportData(report), () => `Rebuilt "${to}" ${cli.where}: ${mended}.`)
     if (!follow) return
   }
-  const projection = await kf.project({ ...job, onProgress: follow ? undefined : cli.progress(`Projecting ${from}`) })
+  const projection = await kf.project({
+    ...job,
+    metrics: probes.metrics,
+    onProgress: follow ? undefined : cli.progress(`Projecting ${from}`),
+  })
+  probes.notReady = () => (READY_STATES.includes(projection.status.state) ? undefined : projection.status.state)
   if (follow) cli.say(`Projecting "${from}" to "${to}" ${cli.where}.`)
   await projection.done
   cli.signal.throwIfAborted()

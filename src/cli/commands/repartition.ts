@@ -1,9 +1,11 @@
 import type { Compression } from '../../protocol/compression.js'
+import { repartitionMetrics } from '../../repartition/metrics.js'
 import type { GroupPlace, RepartitionProgress, RepartitionResult } from '../../repartition/types.js'
 import type { Cli } from '../cli.js'
+import { type MonitorOptions, monitor } from '../monitor.js'
 import { columns, counted } from '../text.js'
 
-interface Options {
+interface Options extends MonitorOptions {
   partitions: number
   replicationFactor?: number
   compression?: Compression
@@ -27,6 +29,11 @@ const GROUP_NOTES: Record<GroupPlace['status'], string> = {
 
 export async function repartition(cli: Cli, source: string, destination: string, options: Options): Promise<void> {
   const { follow, ...rest } = options
+  const show = progressOf(cli, source)
+  let latest: RepartitionProgress | undefined
+  const probes = await monitor(cli, options)
+  probes.notReady = () => (latest?.phase === 'following' ? undefined : (latest?.phase ?? 'starting'))
+  if (probes.metrics) await repartitionMetrics.add(probes.metrics, { source, destination }, () => latest)
   const kf = await cli.connect()
   cli.say(`Copying "${source}" to "${destination}" ${cli.where}.`)
   if (follow) cli.signal.addEventListener('abort', () => cli.say('Cutting over. Another signal stops at once.'))
@@ -34,7 +41,10 @@ export async function repartition(cli: Cli, source: string, destination: string,
     ...rest,
     partitioner: cli.options.partitioner,
     ...(follow ? { followUntil: cli.signal } : { signal: cli.signal }),
-    onProgress: progressOf(cli, source),
+    onProgress(progress) {
+      latest = progress
+      show(progress)
+    },
   })
   const steps = cutOverSteps(result)
   await cli.print({ ...result, steps }, () => {

@@ -5,11 +5,12 @@ import type { Copy } from '../../table/copies.js'
 import type { ReadonlyTable } from '../../table/readonly-table.js'
 import { keysOnly } from '../../table/stores/partial.js'
 import type { Cli } from '../cli.js'
+import { type MonitorOptions, monitor } from '../monitor.js'
 import { storeOf } from '../store-option.js'
 import { tableProgress } from '../table-progress.js'
 import { counted } from '../text.js'
 
-interface Options {
+interface Options extends MonitorOptions {
   store?: string
   prefix?: string
   follow?: boolean
@@ -19,14 +20,20 @@ interface Options {
 export async function restore(cli: Cli, topic: string, options: Options): Promise<void> {
   const { keyFormat, valueFormat } = await cli.formats(topic)
   const store = await storeOf(topic, options)
+  const probes = await monitor(cli, options)
   const kf = await cli.connect()
   const table = await kf.table<Buffer, Buffer, boolean>(topic, {
     ...rawCodecs(keyFormat),
     store: store?.option ?? (options.count ? keysOnly() : undefined),
     readOnly: true,
+    metrics: probes.metrics,
     signal: cli.signal,
     onProgress: tableProgress(cli, topic),
   })
+  probes.notReady = () => {
+    const { state, staleMs } = table.status
+    return state !== 'ready' ? state : staleMs > 0 ? 'stale' : undefined
+  }
   if (store) cli.say(`The store ${store.name} has the ${counted(table.size, 'key')} of "${topic}" ${cli.where}.`)
   if (options.count) return cli.print({ topic, count: table.size }, () => String(table.size))
   const lines = new LineWriter(keyFormat, valueFormat)

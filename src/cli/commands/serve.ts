@@ -1,17 +1,18 @@
 import { once } from 'node:events'
 import { type ListenOptions, startBroker } from '../../broker/index.js'
+import { BrokerMetrics } from '../../broker/metrics.js'
 import type { Cli } from '../cli.js'
 import { dataDirOf } from '../connection.js'
+import type { ConsoleOptions } from '../console-site.js'
 import { usageError } from '../exit.js'
+import { givenToken, type TlsFiles, tlsOf } from '../http-access.js'
 import { stderrLogger } from '../logger.js'
 import { readOptionFile } from '../option-file.js'
 
-export interface ServeOptions {
+export interface ServeOptions extends ConsoleOptions, TlsFiles {
   host: string
   port: number
   advertisedAddress?: string
-  tlsKey?: string
-  tlsCert?: string
   usersFile?: string
   allowAnonymous?: boolean
   autoCreateTopics: boolean
@@ -26,24 +27,21 @@ export async function serve(cli: Cli, options: ServeOptions): Promise<void> {
   const { host, port, advertisedAddress, allowAnonymous, autoCreateTopics, defaultPartitions } = options
   const dir = dataDirOf(cli.options)
   const logger = stderrLogger(options.logLevel)
-  const [tls, users] = [await tlsOf(options), await usersOf(options)]
+  const [tls, users, token] = [await tlsOf(options), await usersOf(options), await givenToken(options.tokenFile)]
   const listen = { host, port, advertisedAddress, allowAnonymous, tls, users }
-  const broker = await startBroker({ dir, logger, listen, autoCreateTopics, defaultPartitions })
+  const metrics = new BrokerMetrics()
+  const { onRequest, onFsync } = metrics
+  const broker = await startBroker({ dir, logger, listen, autoCreateTopics, defaultPartitions, onRequest, onFsync })
   try {
     const { address } = broker
     await cli.print({ address, dir }, () => `listening on ${address}`)
+    await (await import('../console-site.js')).serveBeside(cli, options, { broker, listen, metrics, logger, token })
     logger.info({ address, dir, tls: Boolean(tls), sasl: Boolean(users) }, 'Serving')
     if (!cli.signal.aborted) await once(cli.signal, 'abort')
   } finally {
     await broker.close()
   }
   logger.info({ dir }, 'Stopped')
-}
-
-async function tlsOf({ tlsKey, tlsCert }: ServeOptions): Promise<ListenOptions['tls']> {
-  if (tlsKey === undefined && tlsCert === undefined) return undefined
-  if (!tlsKey || !tlsCert) throw usageError('TLS needs a key and a certificate.', 'Give both --tls-key and --tls-cert.')
-  return { key: await readOptionFile('--tls-key', tlsKey), cert: await readOptionFile('--tls-cert', tlsCert) }
 }
 
 /** Never from the command line, which other users of the machine can read. */

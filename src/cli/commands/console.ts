@@ -1,0 +1,82 @@
+// The console by itself, and the process that does its work beside `serve`.
+import { once } from 'node:events'
+import { abortable } from '../../base/async.js'
+import { lazy } from '../../base/lazy.js'
+import type { ClusterConnectOptions } from '../../connect.js'
+import type { ApiOptions } from '../../console/api/context.js'
+import { openApi } from '../../console/api/index.js'
+import { answerParent } from '../../console/child-api.js'
+import { tokenNeeded } from '../../console/http/listen.js'
+import type { Api } from '../../console/http/site.js'
+import { PROBE_TIMEOUT_MS, RETRY_FOR_MS, SHARED_FETCH_BYTES } from '../../console/limits.js'
+import { Trends } from '../../console/trends.js'
+import type { Cli } from '../cli.js'
+import { type ConsoleOptions, serveConsole } from '../console-site.js'
+import { formatsOf } from '../formats.js'
+import { givenToken, type TlsFiles, tlsOf } from '../http-access.js'
+import { stderrLogger } from '../logger.js'
+import { newRegistry } from '../monitor.js'
+import type { GlobalOptions } from '../program.js'
+
+interface Options extends ConsoleOptions, TlsFiles {
+  allowWrites?: boolean
+  logLevel: string
+}
+
+export interface WorkerSetup {
+  globals: GlobalOptions
+  broker: ClusterConnectOptions
+  where: string
+}
+
+function apiOf(globals: GlobalOptions, options: Pick<ApiOptions, 'kf' | 'where' | 'isWritable' | 'trends'>): Api {
+  const {
+    keyFormat,
+    valueFormat,
+    partitioner,
+    bootstrapServer,
+    brokers = bootstrapServer,
+    data,
+    commandConfig,
+  } = globals
+  const flags = { '--brokers': brokers, '--data': data, '--command-config': commandConfig }
+  return openApi({
+    ...{ ...options, keyFormat, valueFormat, partitioner },
+    commandOptions: Object.entries(flags).flatMap(([flag, value]) => (value ? [flag, value] : [])),
+    formatsOf: (topic) => formatsOf(globals, topic),
+  })
+}
+
+export async function runConsole(cli: Cli, options: Options): Promise<void> {
+  const [token, tls] = [await givenToken(options.tokenFile), await tlsOf(options)]
+  const logger = stderrLogger(options.logLevel)
+  const { kf, where, isOutside, isAuthenticated } = await cli.connection({ retryForMs: RETRY_FOR_MS })
+  if (isAuthenticated && !token) throw tokenNeeded('The console would lend its login to anybody who reaches it')
+  const isWritable = options.allowWrites === true || !isOutside
+  const trends = new Trends()
+  const api = apiOf(cli.options, { kf, where, isWritable, trends })
+  cli.onClose(api.close)
+  const notReady = (): Promise<string | undefined> =>
+    abortable(kf.cluster.metadata([]), AbortSignal.timeout(PROBE_TIMEOUT_MS)).then(
+      () => undefined,
+      () => 'no broker answers',
+    )
+  await serveConsole(cli, { ...options, tls }, { token, logger, notReady, metrics: lazy(newRegistry), api, trends })
+  logger.info({ where, isWritable }, 'Serving the console')
+  // A program that forked this one takes it along when it ends.
+  await once(process, 'disconnect', { signal: cli.signal }).catch(() => {})
+  logger.info({}, 'Stopped')
+}
+
+export function runWorker(): void {
+  answerParent(async ({ globals, broker, where }: WorkerSetup) => {
+    const { connect } = await import('../../connect.js')
+    const kf = await connect({
+      ...broker,
+      clientId: 'keyfold-console',
+      retryForMs: RETRY_FOR_MS,
+      fetchBytes: SHARED_FETCH_BYTES,
+    })
+    return apiOf(globals, { kf, where, isWritable: true })
+  })
+}

@@ -1,0 +1,34 @@
+import type { Format, FormatName } from '../../files/format.js'
+import type { Keyfold } from '../../keyfold.js'
+import type { PartitionerName } from '../../keys/partitioners.js'
+import type { Trends } from '../trends.js'
+import type { Turns } from './reading.js'
+import type { KeyIds } from './shown.js'
+import type { Tables } from './tables.js'
+
+export interface Formats {
+  keyFormat: Format
+  valueFormat: Format
+}
+
+export interface ApiOptions {
+  kf: Keyfold
+  /** Such as "on the cluster at HOST:PORT". */
+  where: string
+  isWritable: boolean
+  keyFormat: FormatName
+  valueFormat: FormatName
+  formatsOf(topic: string): Promise<Formats>
+  partitioner?: PartitionerName
+  /** What makes a command in a remedy work on the same cluster. */
+  commandOptions: string[]
+  /** Is given each look at a topic. A broker samples its own. */
+  trends?: Trends
+}
+
+/** What all routes work with. */
+export interface Shared extends ApiOptions {
+  tables: Tables
+  keyIds: KeyIds
+  turns: Turns
+}

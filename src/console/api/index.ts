@@ -1,0 +1,46 @@
+// The console's API. It hands each question to the library, and keeps only what makes asking again cheap.
+import { Hono } from 'hono'
+import { KeyfoldError } from '../../base/errors.js'
+import { answerFailure } from '../http/failure.js'
+import type { Api } from '../http/site.js'
+import { KEPT_FORMATS } from '../limits.js'
+import { Recent } from '../recent.js'
+import type { ClusterView } from '../views.js'
+import { actionRoutes } from './action-routes.js'
+import type { ApiOptions, Formats, Shared } from './context.js'
+import { isKeyfold } from './look.js'
+import { Turns } from './reading.js'
+import { KeyIds } from './shown.js'
+import { stateRoutes } from './state-routes.js'
+import { Tables } from './tables.js'
+import { topicRoutes } from './topic-routes.js'
+
+/** Reads that are under way end when the connection closes. */
+export function openApi(given: ApiOptions): Api {
+  // A registry's format holds the schemas that it has loaded.
+  const formats = new Recent<Formats>(KEPT_FORMATS)
+  const formatsOf = async (topic: string): Promise<Formats> =>
+    formats.set(topic, formats.get(topic) ?? (await given.formatsOf(topic)))
+  const options = { ...given, formatsOf }
+  const shared: Shared = { ...options, tables: new Tables(options), keyIds: new KeyIds(), turns: new Turns() }
+  const { kf, where, isWritable, keyFormat, valueFormat } = options
+
+  const app = new Hono().basePath('/api').onError(answerFailure)
+  app.notFound((c) =>
+    answerFailure(
+      new KeyfoldError('NOT_FOUND', { message: 'The API has no such path.', remedy: 'Reload the page.' }),
+      c,
+    ),
+  )
+  app.get('/cluster', async (c) =>
+    c.json<ClusterView>({ where, isWritable, keyFormat, valueFormat, isKeyfold: await isKeyfold(kf.cluster) }),
+  )
+  for (const routes of [topicRoutes, stateRoutes, actionRoutes]) app.route('/topics', routes(shared))
+  return {
+    async ask({ method, path, body }) {
+      const response = await app.request(path, { method, body })
+      return { status: response.status, body: await response.text() }
+    },
+    close: () => shared.tables.close(),
+  }
+}

@@ -1,0 +1,45 @@
+// A quick look at a topic, which reads none of its records.
+import type { Cluster } from '../../client/cluster.js'
+import { type TopicDescription, Topics } from '../../client/topics.js'
+import { type CleanerOutlook, cleanerOutlook } from '../../inspect/cleaner-outlook.js'
+import { logSizes } from '../../inspect/probes.js'
+import { DescribeLog } from '../../protocol/messages/keyfold.js'
+import { parseTopicConfig, type TopicConfig } from '../../protocol/topic-config.js'
+import { SMALL_TOPIC_BYTES } from '../limits.js'
+
+export interface Look {
+  topic: TopicDescription
+  /** Differs for a topic that was created again under its name. */
+  identity: string
+  config: TopicConfig
+  sizeBytes: number | undefined
+  isSmall: boolean
+  /** Changes when anything does that a read of the topic would show. */
+  stamp: string
+  /** Only a keyfold broker gives it for free. */
+  outlook: CleanerOutlook | undefined
+}
+
+export async function isKeyfold(cluster: Cluster): Promise<boolean> {
+  return (await cluster.retry(() => cluster.anyConnection())).supports(DescribeLog)
+}
+
+export async function lookAt(cluster: Cluster, name: string): Promise<Look> {
+  const topic = await new Topics(cluster).describe(name)
+  const [sizes, outlook] = await Promise.all([
+    logSizes(cluster, name),
+    (await isKeyfold(cluster)) ? cleanerOutlook(cluster, name) : undefined,
+  ])
+  const sizeBytes = sizes.size === 0 ? undefined : [...sizes.values()].reduce((all, one) => all + one)
+  const offsets = topic.partitions.map(({ startOffset, stableOffset }) => [startOffset, stableOffset])
+  const cleans = outlook?.partitions.map(({ lastCleanMs, waitingFor }) => [lastCleanMs, waitingFor])
+  return {
+    topic,
+    identity: `${topic.id} ${name}`,
+    config: parseTopicConfig(topic.config),
+    sizeBytes,
+    isSmall: sizeBytes !== undefined && sizeBytes <= SMALL_TOPIC_BYTES,
+    stamp: JSON.stringify([offsets, sizeBytes, cleans, topic.overrides]),
+    outlook,
+  }
+}

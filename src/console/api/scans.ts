@@ -1,0 +1,84 @@
+// Each topic's last scan, as the page shows it. Only the latest few keep their sample of keys, for what-ifs.
+import { KeyfoldError } from '../../base/errors.js'
+import { diagnose } from '../../inspect/doctor.js'
+import type { SeenLog } from '../../inspect/kafka-cleaner.js'
+import { type Labeller, labellerFor } from '../../inspect/key-label.js'
+import { keysReport, type WhatIf } from '../../inspect/keys-report.js'
+import { scanTopic } from '../../inspect/scan.js'
+import type { TopicScan } from '../../inspect/scan-types.js'
+import { DETAIL_CHARACTERS, KEPT_SCANS, KEPT_SUMMARIES, MAP_CELLS, MAP_COLUMNS, SHOWN_HOT_KEYS } from '../limits.js'
+import { Recent } from '../recent.js'
+import type { LoadView, ScanView } from '../views.js'
+import type { Shared } from './context.js'
+import type { Look } from './look.js'
+import { type Read, Reading } from './reading.js'
+
+export class Scans {
+  readonly #shared: Shared
+  readonly #readings = new Recent<Reading<ScanView>>(KEPT_SUMMARIES, { onDrop: (reading) => reading.cancel() })
+  readonly #whole = new Recent<{ scan: TopicScan; label: Labeller }>(KEPT_SCANS)
+
+  constructor(shared: Shared) {
+    this.#shared = shared
+  }
+
+  /** A small topic's first scan starts by itself. */
+  of(look: Look): Reading<ScanView> {
+    const { turns } = this.#shared
+    const reading = this.#readings.get(look.identity) ?? new Reading(turns, this.#readOf(look))
+    if (look.isSmall && !turns.isFull && reading.status(look).state === 'idle') reading.start(look)
+    return this.#readings.set(look.identity, reading)
+  }
+
+  /** Undefined unless the log is still as it was scanned. */
+  currentLogs(look: Look): SeenLog[] | undefined {
+    return this.of(look).status(look).isStale ? undefined : this.#whole.get(look.identity)?.scan.logs
+  }
+
+  /** Undefined while a small topic is scanned again for it. */
+  whatIf(look: Look, partitions: number): LoadView | undefined {
+    const whole = this.#whole.get(look.identity)
+    if (!whole && look.isSmall) return void this.of(look).start(look)
+    if (!whole) {
+      throw new KeyfoldError('NOT_READY', { message: 'A what-if needs a recent scan.', remedy: 'Scan the topic.' })
+    }
+    const { scan, label } = this.#whole.set(look.identity, whole)
+    const { partitioner } = this.#shared
+    const { records, sentence } = keysReport(scan, { partitions, partitioner, label }).whatIf as WhatIf
+    return { shares: records.map((count) => count / Math.max(1, scan.records)), sentence }
+  }
+
+  #readOf({ identity, topic: { name, partitions } }: Look): Read<ScanView> {
+    const { kf, formatsOf, keyIds, commandOptions } = this.#shared
+    const buckets = Math.max(1, Math.min(MAP_COLUMNS, Math.floor(MAP_CELLS / partitions.length)))
+    return async ({ signal, onProgress }) => {
+      const formats = await formatsOf(name)
+      const { keyFormat } = formats
+      const scan = await scanTopic(kf.cluster, name, { signal, onProgress, buckets, keyFormat: keyFormat.name })
+      // One console shows topics of all kinds, so JSON is only a guess, as it is for the doctor by default.
+      const valueFormat = formats.valueFormat.name === 'json' ? undefined : formats.valueFormat
+      const { findings, notes } = await diagnose(kf.cluster, scan, { signal, keyFormat, valueFormat, commandOptions })
+      const label = await labellerFor(scan, keyFormat)
+      const load = keysReport(scan, { label, top: SHOWN_HOT_KEYS })
+      this.#whole.set(identity, { scan: { ...scan, evidence: undefined }, label })
+      const hotKeys = load.topKeys.map(async ({ partition, records, share }, index) => ({
+        key: await keyIds.show(scan.hotKeys[index].key, keyFormat),
+        ...{ partition, records, share },
+      }))
+      const { records, liveKeys, replaced, tombstones, isEstimate } = scan
+      return {
+        ...{ records, liveKeys, replaced, tombstones, isEstimate, notes },
+        freeableShare: scan.freeableBytes / Math.max(1, scan.bytes),
+        maps: scan.partitions.map(({ map }) => map),
+        load: { shares: load.partitions.map(({ share }) => share), sentence: load.sentence },
+        hotKeys: await Promise.all(hotKeys),
+        findings: findings.map(({ evidence, remedy, command, ...finding }) => ({
+          ...finding,
+          remedy: command ? remedy.slice(0, -command.length).trimEnd() : remedy,
+          command,
+          evidence: JSON.stringify(evidence, null, 2).slice(0, DETAIL_CHARACTERS),
+        })),
+      }
+    }
+  }
+}

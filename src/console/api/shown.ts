@@ -1,0 +1,55 @@
+// Keys and values, whatever they hold, as text of a bounded length.
+import { isUtf8 } from 'node:buffer'
+import { createHash } from 'node:crypto'
+import { KeyfoldError } from '../../base/errors.js'
+import type { Format } from '../../files/format.js'
+import { INLINE_KEY_BYTES, LONG_KEYS_BYTES, PREVIEW_CHARACTERS } from '../limits.js'
+import { Recent } from '../recent.js'
+import type { Shown, ShownKey } from '../views.js'
+
+const isPlainText = (bytes: Buffer): boolean => isUtf8(bytes) && !bytes.includes(0)
+
+/** Undefined if the format can't read the bytes. Await `codec.prepareDecode` first. */
+export function formattedText(bytes: Buffer, format: Format): string | undefined {
+  if (format.name === 'string') return isPlainText(bytes) ? bytes.toString() : undefined
+  try {
+    return format.toText(bytes)
+  } catch {
+    return undefined
+  }
+}
+
+export async function show(bytes: Buffer, format: Format | undefined, limit = PREVIEW_CHARACTERS): Promise<Shown> {
+  await format?.codec.prepareDecode?.(bytes, 0, bytes.length)
+  const formatted = format && formattedText(bytes, format)
+  const kind = formatted !== undefined ? 'formatted' : isPlainText(bytes) ? 'text' : 'binary'
+  const text =
+    formatted ?? (kind === 'text' ? bytes.toString() : bytes.toString('hex', 0, limit).replace(/..(?!$)/g, '$& '))
+  return { kind, bytes: bytes.length, text: text.slice(0, limit), isCut: text.length > limit }
+}
+
+/** Short names for keys, which fit in an address. */
+export class KeyIds {
+  readonly #long = new Recent<Buffer>(LONG_KEYS_BYTES, { weigh: (key) => key.length })
+
+  idOf(key: Buffer): string {
+    if (key.length <= INLINE_KEY_BYTES) return `k${key.toString('base64url')}`
+    const id = `h${createHash('sha256').update(key).digest('base64url')}`
+    this.#long.set(id, key)
+    return id
+  }
+
+  keyOf(id: string): Buffer {
+    const key = id.startsWith('k') ? Buffer.from(id.slice(1), 'base64url') : this.#long.get(id)
+    // Decoding skips what it can't read, and a damaged id must not name another key.
+    if (key && this.idOf(key) === id) return key
+    throw new KeyfoldError('NOT_FOUND', {
+      message: 'This link names no key that the console knows.',
+      remedy: 'Find the key again under State.',
+    })
+  }
+
+  async show(key: Buffer, format: Format, limit?: number): Promise<ShownKey> {
+    return { id: this.idOf(key), ...(await show(key, format, limit)) }
+  }
+}

@@ -1,0 +1,195 @@
+// The tables that pages are looking at: few, of a bounded size, and closed when nobody has asked for a while.
+import { Pacer } from '../../base/async.js'
+import { isKeyfoldError, KeyfoldError } from '../../base/errors.js'
+import type { WriteResult } from '../../client/write/producer.js'
+import type { Format } from '../../files/format.js'
+import { rawCodecs } from '../../files/raw-codecs.js'
+import { byteSize } from '../../inspect/words.js'
+import type { Copy } from '../../table/copies.js'
+import type { TableOptions } from '../../table/open.js'
+import { keysOnly } from '../../table/stores/partial.js'
+import type { Table } from '../../table/table.js'
+import { failureOf } from '../http/failure.js'
+import { MAX_OPEN_TABLES, MAX_TABLE_BYTES, RECENT_CHANGES, ROWS_PER_PAGE, TABLE_IDLE_MS } from '../limits.js'
+import type { ReadStatus, TableView } from '../views.js'
+import type { ApiOptions, Formats } from './context.js'
+import { formattedText } from './shown.js'
+
+type RawTable = Table<Buffer, Buffer>
+
+export class OpenTable {
+  readonly table: RawTable
+  /** The newest first. */
+  readonly changes: Copy[] = []
+  askedAt = performance.now()
+  /** Why the console closed it. */
+  #end: Pick<ReadStatus, 'state' | 'failure'> | undefined
+
+  constructor(table: RawTable) {
+    this.table = table
+    void this.#collectChanges()
+  }
+
+  get isUsable(): boolean {
+    return !this.#end && !this.table.follower.stopped.aborted
+  }
+
+  view(): Omit<TableView, 'changes'> {
+    const { follower, status } = this.table
+    const { progress, keys, waitingFor, problem } = status
+    const { aborted, reason } = follower.stopped
+    const live = { state: follower.isReadable ? 'done' : 'running' } as const
+    const state = this.#end ?? (aborted ? ({ state: 'failed', failure: failureOf(reason) } as const) : live)
+    const holdUp = waitingFor === 'transaction' ? 'Waiting for an open transaction to end.' : problem
+    return { status: { ...state, progress, isStale: false }, holdUp, keys }
+  }
+
+  /** The first matches whose keys follow `after`, by one pass that keeps a page of them. */
+  async find(search: string, after: Buffer | undefined, formats: Formats): Promise<{ matching: number; rows: Copy[] }> {
+    const needle = search.toLowerCase()
+    const has = (bytes: Buffer, format: Format): boolean => {
+      const isText = format.name === 'json' || format.name === 'string'
+      return ((!isText && formattedText(bytes, format)) || bytes.toString()).toLowerCase().includes(needle)
+    }
+    const { keyFormat, valueFormat } = formats
+    const pacer = new Pacer()
+    const rows: Copy[] = []
+    let matching = 0
+    for await (const chunk of this.table.copies()) {
+      for (const copy of chunk) {
+        const { key } = copy
+        if (needle) {
+          const value = copy.value as Buffer
+          const loading = keyFormat.codec.prepareDecode?.(key, 0, key.length)
+          if (loading) await loading
+          const loadingValue = valueFormat.codec.prepareDecode?.(value, 0, value.length)
+          if (loadingValue) await loadingValue
+          if (!has(key, keyFormat) && !has(value, valueFormat)) continue
+        }
+        matching++
+        if (after && key.compare(after) <= 0) continue
+        // One more than a page tells that there is another.
+        const at = rows.findLastIndex((row) => row.key.compare(key) < 0) + 1
+        if (at <= ROWS_PER_PAGE) rows.splice(at, 0, copy)
+        if (rows.length > ROWS_PER_PAGE + 1) rows.pop()
+      }
+      if (pacer.due) await pacer.rest()
+    }
+    return { matching, rows }
+  }
+
+  async close(failure?: KeyfoldError): Promise<void> {
+    this.#end ??= failure ? { state: 'failed', failure: failureOf(failure) } : { state: 'cancelled' }
+    this.changes.length = 0
+    await this.table.close()
+  }
+
+  async #collectChanges(): Promise<void> {
+    while (this.isUsable) {
+      try {
+        await this.table.ready
+        for await (const change of this.table.watch()) {
+          if (change.type === 'reset') break
+          const { key, partition, offset, timestamp } = change
+          const value = change.type === 'set' ? change.value : null
+          if (this.changes.unshift({ key, value, partition, offset, timestamp }) > RECENT_CHANGES) this.changes.pop()
+        }
+      } catch {
+        // A watcher that fell behind starts again from now. A table that failed says so in its view.
+      }
+    }
+  }
+}
+
+export class Tables {
+  readonly #options: ApiOptions
+  /** By topic. */
+  readonly #open = new Map<string, OpenTable>()
+  readonly #opening = new Map<string, Promise<OpenTable>>()
+  readonly #sweeper = setInterval(() => this.#sweep(), TABLE_IDLE_MS / 10).unref()
+  /** A table that is opened for one write is opened by one at a time. */
+  #lastWrite: Promise<unknown> = Promise.resolve()
+
+  constructor(options: ApiOptions) {
+    this.#options = options
+  }
+
+  get(topic: string): OpenTable | undefined {
+    const open = this.#open.get(topic)
+    if (open) open.askedAt = performance.now()
+    return open
+  }
+
+  async open(topic: string): Promise<OpenTable> {
+    const known = this.get(topic)
+    if (known?.isUsable) return known
+    const opening = this.#opening.get(topic) ?? this.#add(topic).finally(() => this.#opening.delete(topic))
+    this.#opening.set(topic, opening)
+    return opening
+  }
+
+  /** Through a table, which checks the partitioner and reaches every copy of a split key. */
+  async write(topic: string, key: Buffer, value: Buffer | null): Promise<WriteResult> {
+    const writeTo = (table: RawTable): Promise<WriteResult> =>
+      table
+        .writeBytes(key, value)
+        .catch((error) =>
+          isKeyfoldError(error, 'NOT_YET_VISIBLE') ? (error.details as unknown as WriteResult) : Promise.reject(error),
+        )
+    const open = this.get(topic)
+    if (open?.isUsable && open.table.follower.isReadable) return writeTo(open.table)
+    const written = this.#lastWrite.then(async () => {
+      await using table = await this.#table(topic, { store: keysOnly() })
+      return await writeTo(table)
+    })
+    this.#lastWrite = written.catch(() => {})
+    return written
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.#sweeper)
+    await Promise.all([...this.#open.values()].map((open) => open.close()))
+  }
+
+  async #table(topic: string, options: Pick<TableOptions, 'store' | 'wait' | 'onProgress'>): Promise<RawTable> {
+    const { kf, partitioner, formatsOf } = this.#options
+    const { keyFormat } = await formatsOf(topic)
+    // Durable is enough, since the page follows the table anyway.
+    return kf.table(topic, { ...rawCodecs(keyFormat), ...options, partitioner, visibleWithinMs: 0 })
+  }
+
+  async #add(topic: string): Promise<OpenTable> {
+    const open = new OpenTable(await this.#table(topic, { wait: false, onProgress: () => this.#sweep() }))
+    void this.#open.get(topic)?.close()
+    this.#open.set(topic, open)
+    this.#sweep()
+    return open
+  }
+
+  /** Keeps the tables that were asked for last, as far as they fit. */
+  #sweep(): void {
+    let count = 0
+    let bytes = 0
+    for (const [topic, open] of [...this.#open].sort(([, a], [, b]) => b.askedAt - a.askedAt)) {
+      if (performance.now() - open.askedAt > TABLE_IDLE_MS) {
+        this.#open.delete(topic)
+        void open.close()
+      } else if (open.isUsable) {
+        const size = open.table.status.bytes
+        if (count === MAX_OPEN_TABLES || bytes + size > MAX_TABLE_BYTES) {
+          void open.close(noRoom(topic))
+        } else {
+          count++
+          bytes += size
+        }
+      }
+    }
+  }
+}
+
+function noRoom(topic: string): KeyfoldError {
+  return new KeyfoldError('CONSOLE_FULL', {
+    message: `The console holds ${MAX_OPEN_TABLES} tables and ${byteSize(MAX_TABLE_BYTES)} at most, and "${topic}" does not fit.`,
+    remedy: 'Close its other pages, look up a single key, or use "keyfold restore".',
+  })
+}

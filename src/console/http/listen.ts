@@ -1,0 +1,63 @@
+// The HTTP port. Until its first request it is a bare socket, so that a process that is never asked pays nothing more.
+import { once } from 'node:events'
+import { type AddressInfo, isIPv4 } from 'node:net'
+import type { SecureContextOptions } from 'node:tls'
+import { KeyfoldError, problemOf } from '../../base/errors.js'
+import { lazy } from '../../base/lazy.js'
+import { MAX_CONNECTIONS } from '../limits.js'
+import type { Site } from './site.js'
+
+export interface HttpOptions {
+  host: string
+  port: number
+  /** Take a free port if that one is in use. */
+  orAnyPort?: boolean
+  tls?: SecureContextOptions
+}
+
+export interface HttpServer {
+  url: string
+  close(): Promise<void>
+}
+
+/** By the name alone: what any other name resolves to can change. */
+export function isLoopbackName(host: string): boolean {
+  return ['localhost', '::1', '[::1]'].includes(host) || (isIPv4(host) && host.startsWith('127.'))
+}
+
+export async function listen({ host, port, orAnyPort, tls }: HttpOptions, site: Site): Promise<HttpServer> {
+  if (!isLoopbackName(host) && !site.token) throw tokenNeeded(`It would listen on "${host}"`)
+  if (!isLoopbackName(host) && !tls)
+    site.logger.warn({ host }, 'Without TLS, the token crosses the network unencrypted')
+  const server = tls ? (await import('node:https')).createServer(tls) : (await import('node:http')).createServer()
+  const handler = lazy(async () => (await import('./site.js')).handlerOf(site))
+  server.maxConnections = MAX_CONNECTIONS
+  server.on('request', async (request, response) => (await handler())(request, response))
+  const bind = (at: number): Promise<unknown> => once(server.listen(at, host), 'listening')
+  await bind(port)
+    .catch((error) => (orAnyPort && error.code === 'EADDRINUSE' ? bind(0) : Promise.reject(error)))
+    .catch((cause) => {
+      throw new KeyfoldError(cause.code === 'EADDRINUSE' ? 'ADDRESS_IN_USE' : 'LISTEN_FAILED', {
+        message: `Can't serve HTTP on ${host}, port ${port}: ${problemOf(cause)}.`,
+        remedy: 'Choose an address of this machine and a free port; 0 picks one.',
+        cause,
+      })
+    })
+  server.on('error', (err) => site.logger.error({ err }, 'Could not accept an HTTP connection'))
+  const bound = (server.address() as AddressInfo).port
+  return {
+    url: `${tls ? 'https' : 'http'}://${host.includes(':') ? `[${host}]` : host}:${bound}`,
+    async close() {
+      const closed = once(server.close(), 'close')
+      server.closeAllConnections()
+      await closed
+    },
+  }
+}
+
+export function tokenNeeded(reason: string): KeyfoldError {
+  return new KeyfoldError('INVALID_OPTION', {
+    message: `${reason}, so the HTTP port needs a token.`,
+    remedy: 'Put a long random one in KEYFOLD_TOKEN, or in a file that --token-file names.',
+  })
+}

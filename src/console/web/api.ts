@@ -1,0 +1,108 @@
+// Talking to the server, and keeping what a page shows up to date.
+import { useEffect, useState } from 'preact/hooks'
+import type { Failure } from '../views.js'
+
+/** Session storage belongs to this origin, port included, and to this tab. */
+const TOKEN = 'keyfold-token'
+
+const UNREACHABLE: Failure = {
+  code: 'CONSOLE_UNREACHABLE',
+  message: 'The console does not answer.',
+  remedy: 'Check that keyfold is still running. This page keeps trying.',
+}
+
+const events = new EventTarget()
+
+/** Has everything on the page asked for again, now. */
+export function refresh(): void {
+  events.dispatchEvent(new Event('refresh'))
+}
+
+export function saveToken(token: string): void {
+  sessionStorage.setItem(TOKEN, token)
+  refresh()
+}
+
+/** Rejects with a `Failure`. Given a body, it posts. */
+export async function call<T>(path: string, body?: object, signal?: AbortSignal): Promise<T> {
+  const token = sessionStorage.getItem(TOKEN)
+  const headers = { 'Content-Type': 'application/json', ...(token && { Authorization: `Bearer ${token}` }) }
+  const request = { method: body ? 'POST' : 'GET', body: JSON.stringify(body), headers, signal }
+  const answer = await fetch(`api/${path}`, request)
+    .then((response) => response.json())
+    .catch(() => ({ error: UNREACHABLE }))
+  if (answer.error) throw answer.error
+  return answer
+}
+
+export interface Polled<T> {
+  /** The last answer for this path. It stays through a failure. */
+  data?: T
+  failure?: Failure
+}
+
+/**
+ * Asks for `path` now, again after `pause`, and whenever `version` changes. A slow answer lengthens the pause, and a
+ * hidden tab asks for nothing.
+ */
+export function usePoll<T>(
+  path: string | undefined,
+  pause: number | ((data: T) => number),
+  version?: unknown,
+): Polled<T> {
+  const [state, setState] = useState<Polled<T> & { path?: string }>({})
+  useEffect(() => {
+    if (path === undefined) return
+    let asking = new AbortController()
+    let timer: number | undefined
+    const stop = (): void => {
+      clearTimeout(timer)
+      asking.abort()
+    }
+    const ask = async (): Promise<void> => {
+      stop()
+      if (document.hidden) return
+      asking = new AbortController()
+      const { signal } = asking
+      const startedAt = performance.now()
+      const answer: Polled<T> = await call<T>(path, undefined, signal).then(
+        (data) => ({ data }),
+        (failure) => ({ failure }),
+      )
+      if (signal.aborted) return
+      setState((last) => ({ path, data: last.path === path ? last.data : undefined, ...answer }))
+      const ms = answer.data === undefined ? 2000 : typeof pause === 'number' ? pause : pause(answer.data)
+      if (Number.isFinite(ms)) timer = setTimeout(ask, ms + performance.now() - startedAt)
+    }
+    const listening = new AbortController()
+    events.addEventListener('refresh', ask, listening)
+    document.addEventListener('visibilitychange', ask, listening)
+    void ask()
+    return () => {
+      listening.abort()
+      stop()
+    }
+  }, [path, version])
+  return state.path === path ? state : {}
+}
+
+export interface Attempt {
+  isBusy: boolean
+  failure: Failure | undefined
+  run(work: () => Promise<unknown>): Promise<void>
+}
+
+/** The state of something that a click starts. */
+export function useAttempt(): Attempt {
+  const [state, setState] = useState<Omit<Attempt, 'run'>>({ isBusy: false, failure: undefined })
+  async function run(work: () => Promise<unknown>): Promise<void> {
+    setState({ isBusy: true, failure: undefined })
+    const failure = await work().then(
+      () => undefined,
+      (error: Failure) => error,
+    )
+    setState({ isBusy: false, failure })
+    refresh()
+  }
+  return { ...state, run }
+}

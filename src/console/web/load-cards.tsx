@@ -1,0 +1,103 @@
+// Load per partition, what another count would do, and the keys behind it.
+import type { JSX } from 'preact'
+import { useState } from 'preact/hooks'
+import type { LoadView, ScanView, TopicHead } from '../views.js'
+import { usePoll } from './api.js'
+import { Card, Datum, Meter, Note, Problem } from './parts.js'
+import { figure, keyLink, percent, topicPath } from './text.js'
+
+/** More partitions than this share a bar, which shows the busiest of them. */
+const MAX_BARS = 128
+
+function Bars({ shares, top, tone }: { shares: number[]; top: number; tone: string }): JSX.Element {
+  const each = Math.ceil(shares.length / MAX_BARS)
+  const bars = Array.from({ length: Math.ceil(shares.length / each) }, (_, bar) => {
+    const share = Math.max(...shares.slice(bar * each, (bar + 1) * each))
+    return { share, partition: shares.indexOf(share, bar * each) }
+  })
+  const isLabelled = bars.length <= 12
+  const busiest = bars.reduce((most, bar) => (bar.share > most.share ? bar : most))
+  return (
+    <div
+      class="bars"
+      role="img"
+      aria-label={`Partition ${busiest.partition} is the busiest, with ${percent(busiest.share)}`}
+    >
+      {bars.map(({ share, partition }) => (
+        <div key={partition} title={`Partition ${partition}: ${percent(share)}`}>
+          {isLabelled && <small>{percent(share)}</small>}
+          <span class={tone} style={{ height: `${(64 * share) / top}px` }} />
+          {isLabelled && <small class="muted">{partition}</small>}
+        </div>
+      ))}
+    </div>
+  )
+}
+
+export function Load({ topic, scan, version }: { topic: TopicHead; scan: ScanView; version: unknown }): JSX.Element {
+  const [count, setCount] = useState(String(topic.partitions * 2))
+  const path = count ? topicPath(topic.name, `/what-if?${new URLSearchParams({ partitions: count })}`) : undefined
+  const { data: whatIf, failure } = usePoll<LoadView>(path, Number.POSITIVE_INFINITY, version)
+  const { shares, sentence } = scan.load
+  const top = [...shares, ...(whatIf?.shares ?? [])].reduce((most, share) => Math.max(most, share))
+  return (
+    <Card title="Load per partition">
+      {top === 0 ? (
+        <Note>Nothing has been written yet. Set a key, or load a file.</Note>
+      ) : (
+        <div class="body">
+          <Bars shares={shares} top={top} tone="live" />
+          <p>{sentence}</p>
+          <label class="what-if">
+            What if it had
+            <input type="number" min={1} value={count} onInput={(event) => setCount(event.currentTarget.value)} />
+            partitions?
+          </label>
+          <Problem failure={failure} />
+          {whatIf?.sentence && <Bars shares={whatIf.shares} top={top} tone="imagined" />}
+          <p aria-live="polite">{whatIf?.sentence}</p>
+        </div>
+      )}
+    </Card>
+  )
+}
+
+export function HotKeys({ topic, scan: { hotKeys } }: { topic: string; scan: ScanView }): JSX.Element {
+  return (
+    <Card title="Hottest keys">
+      {hotKeys.length === 0 ? (
+        <Note>The log has no keys yet.</Note>
+      ) : (
+        <table class="fixed">
+          <thead>
+            <tr>
+              <th>Key</th>
+              <th class="number short">Partition</th>
+              <th class="number short">Records</th>
+              <th class="share">Share</th>
+            </tr>
+          </thead>
+          <tbody>
+            {hotKeys.map(({ key, partition, records, share }) => (
+              <tr key={key.id}>
+                <th scope="row">
+                  <a href={keyLink(topic, key.id)}>
+                    <Datum of={key} />
+                  </a>
+                </th>
+                <td class="number">{partition}</td>
+                <td class="number">{figure(records)}</td>
+                <td>
+                  <span class="row">
+                    <Meter share={share / hotKeys[0].share} />
+                    {percent(share)}
+                  </span>
+                </td>
+              </tr>
+            ))}
+          </tbody>
+        </table>
+      )}
+    </Card>
+  )
+}

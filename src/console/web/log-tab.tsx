@@ -1,0 +1,135 @@
+// The log map, and all else that a scan and the cleaner say about a topic.
+import type { JSX } from 'preact'
+import type { LogView, ReadStatus, ScanView, TopicHead, TrendPoint } from '../views.js'
+import { usePoll } from './api.js'
+import { Chart } from './chart.js'
+import { HotKeys, Load } from './load-cards.js'
+import { LogMap } from './log-map.js'
+import { Badge, Card, isReading, Loaded, Note, Problem, ReadControl, Stat, visible } from './parts.js'
+import { byteSize, figure, percent, ranges, topicPath } from './text.js'
+
+export function LogTab({ topic }: { topic: TopicHead }): JSX.Element {
+  const path = topicPath(topic.name)
+  const log = usePoll<LogView>(`${path}/log`, 1500)
+  const { data: status } = usePoll<ReadStatus>(`${path}/scan`, (last) => (isReading(last) ? 250 : 1000))
+  const readAt = status?.resultAtMs
+  const { data: scan } = usePoll<ScanView>(readAt ? `${path}/scan/result` : undefined, Number.POSITIVE_INFINITY, readAt)
+  const estimate = (count: number): string => `${scan?.isEstimate ? '≈ ' : ''}${figure(count)}`
+  const isUnread = status && !readAt && !isReading(status)
+  return (
+    <>
+      <dl class="card stats">
+        <Stat label="Size">{topic.sizeBytes === undefined ? undefined : byteSize(topic.sizeBytes)}</Stat>
+        <Stat label="Records">{scan && figure(scan.records)}</Stat>
+        <Stat label="Live keys">{scan && estimate(scan.liveKeys)}</Stat>
+        <Stat label="Replaced">{scan && estimate(scan.replaced)}</Stat>
+        <Stat label="Tombstones">{scan && estimate(scan.tombstones)}</Stat>
+        <Stat label="Could be freed">{scan && percent(scan.freeableShare)}</Stat>
+      </dl>
+      <Card title="Log map" aside={status && <ReadControl path={`${path}/scan`} status={status} verb="Scan" />}>
+        <Problem failure={status?.failure} />
+        {isUnread && (
+          <Note>Scan the topic to see its keys here. A scan reads all of it once, and changes nothing.</Note>
+        )}
+        <Loaded from={log} what="the partitions">
+          {(view) => <LogMap log={view} scan={scan} hasRegions={topic.isCompacted && !view.isEstimate} />}
+        </Loaded>
+      </Card>
+      <div class="grid">
+        {log.data && <Cleaner log={log.data} />}
+        <Trend path={path} />
+        {scan && <Load topic={topic} scan={scan} version={readAt} />}
+        {scan && <HotKeys topic={topic.name} scan={scan} />}
+      </div>
+      {scan && <Findings scan={scan} />}
+    </>
+  )
+}
+
+const SHOWN_WAITS = 8
+
+function Cleaner({ log }: { log: LogView }): JSX.Element {
+  const waits = new Map<string, { partitions: number[]; isBad: boolean }>()
+  for (const { partition, sentence, overdue, waitingFor } of log.partitions) {
+    const text = overdue ? `Overdue. ${sentence}` : sentence
+    const wait = waits.get(text) ?? { partitions: [], isBad: overdue || waitingFor === 'uncleanable' }
+    waits.set(text, wait)
+    wait.partitions.push(partition)
+  }
+  const shown = [...waits].sort(([, a], [, b]) => Number(b.isBad) - Number(a.isBad)).slice(0, SHOWN_WAITS)
+  return (
+    <Card title="What the cleaner is waiting for" aside={log.isEstimate && <Badge tone="plain">estimate</Badge>}>
+      <ul class="list">
+        {shown.map(([text, { partitions, isBad }]) => (
+          <li key={text}>
+            <span class={isBad ? 'label bad' : 'label'}>
+              {partitions.length > 1 ? 'Partitions' : 'Partition'} {ranges(partitions)}
+            </span>
+            {text}
+          </li>
+        ))}
+        {waits.size > shown.length && <li class="muted">And {figure(waits.size - shown.length)} more like these.</li>}
+      </ul>
+    </Card>
+  )
+}
+
+function Trend({ path }: { path: string }): JSX.Element {
+  const { data: points = [] } = usePoll<TrendPoint[]>(`${path}/trend`, 2500)
+  const seconds = points.map(({ atMs }) => atMs / 1000)
+  return (
+    <Card title="Over time">
+      {points.length < 2 ? (
+        <Note>Size and dirty ratio are sampled every few seconds. Leave this page open, and they are drawn here.</Note>
+      ) : (
+        <div class="charts">
+          <Chart
+            label="Size"
+            tone="live"
+            seconds={seconds}
+            values={points.map((point) => point.sizeBytes)}
+            format={byteSize}
+          />
+          <Chart
+            label="Highest dirty ratio"
+            tone="replaced"
+            seconds={seconds}
+            values={points.map((point) => point.dirtyRatio)}
+            format={percent}
+            max={1}
+          />
+        </div>
+      )}
+    </Card>
+  )
+}
+
+function Findings({ scan: { findings, notes } }: { scan: ScanView }): JSX.Element {
+  return (
+    <Card title="The doctor's findings">
+      {findings.length === 0 && <Note>The doctor finds nothing wrong.</Note>}
+      <ul class="list findings">
+        {findings.map(({ id, severity, message, remedy, command, evidence }, index) => (
+          <li key={`${id} ${index}`}>
+            <span class="row">
+              <Badge tone={severity}>{severity}</Badge>
+              <strong>{id}</strong>
+            </span>
+            <p>{message}</p>
+            <p class="muted">{remedy}</p>
+            {command && <pre class="quote">{visible(command)}</pre>}
+            <details>
+              <summary>Evidence</summary>
+              <pre class="quote">{visible(evidence)}</pre>
+            </details>
+          </li>
+        ))}
+        {notes.map((note) => (
+          <li key={note} class="muted">
+            {note}
+          </li>
+        ))}
+      </ul>
+    </Card>
+  )
+}

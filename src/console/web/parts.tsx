@@ -1,0 +1,145 @@
+// Pieces that several pages use.
+import type { ComponentChildren, JSX } from 'preact'
+import type { Failure, ReadStatus, Shown } from '../views.js'
+import { call, type Polled, useAttempt } from './api.js'
+import { byteSize, percent } from './text.js'
+
+export interface Children {
+  children?: ComponentChildren
+}
+
+export function Card({ title, aside, children }: Children & { title: string; aside?: ComponentChildren }): JSX.Element {
+  return (
+    <section class="card" aria-label={title}>
+      <header>
+        <h2>{title}</h2>
+        {aside}
+      </header>
+      {children}
+    </section>
+  )
+}
+
+export function Badge({ tone, children }: Children & { tone: string }): JSX.Element {
+  return <span class={`badge ${tone}`}>{children}</span>
+}
+
+export function Note({ children }: Children): JSX.Element {
+  return <p class="note">{children}</p>
+}
+
+export function Problem({ failure }: { failure: Failure | undefined }): JSX.Element | null {
+  if (!failure) return null
+  return (
+    <p class="problem" role="alert">
+      <strong>{failure.message}</strong> {failure.remedy}
+    </p>
+  )
+}
+
+/** What has been answered, under the failure of the last request if it failed. */
+export function Loaded<T>(props: { from: Polled<T>; what: string; children(data: T): ComponentChildren }): JSX.Element {
+  const { data, failure } = props.from
+  return (
+    <>
+      <Problem failure={failure} />
+      {data !== undefined && props.children(data)}
+      {data === undefined && !failure && (
+        <p class="note" role="status">
+          Loading {props.what}…
+        </p>
+      )}
+    </>
+  )
+}
+
+/** Control characters, and those that hide or turn text around. */
+const UNSEEN = /[^\P{Cc}\n\t]|[\p{Bidi_Control}\p{Zl}\p{Zp}\u200b\ufeff]/gu
+
+export function visible(text: string): string {
+  return text.replace(UNSEEN, (unseen) => `\\u${unseen.charCodeAt(0).toString(16).padStart(4, '0')}`)
+}
+
+/** A key or value. It only ever becomes a text node. */
+export function Datum({ of, whole }: { of: Shown | null; whole?: boolean }): JSX.Element {
+  if (!of) return <Badge tone="tombstone">tombstone</Badge>
+  if (of.bytes === 0) return <span class="tag">empty</span>
+  const tags = [
+    of.kind === 'binary' && 'binary',
+    of.kind === 'text' && 'unformatted',
+    (of.isCut || of.kind === 'binary') && byteSize(of.bytes),
+  ].filter(Boolean)
+  return (
+    <span class={whole ? 'datum whole' : 'datum'}>
+      {tags.length > 0 && <span class="tag">{tags.join(', ')}</span>}
+      <code>
+        {visible(of.text)}
+        {of.isCut && '…'}
+      </code>
+    </span>
+  )
+}
+
+export function Meter({ share, tone = 'live' }: { share: number; tone?: string }): JSX.Element {
+  return (
+    <span class="meter" aria-hidden="true">
+      <span class={tone} style={{ width: `${100 * Math.min(1, share)}%` }} />
+    </span>
+  )
+}
+
+export const isReading = ({ state }: ReadStatus): boolean => state === 'waiting' || state === 'running'
+
+/** The progress of a read, and one button that starts or cancels it, so that the focus stays. */
+export function ReadControl({ path, status, verb }: { path: string; status: ReadStatus; verb: string }): JSX.Element {
+  const attempt = useAttempt()
+  const { state, progress, isStale } = status
+  const isBusy = isReading(status)
+  const share = progress.done / Math.max(1, progress.total)
+  const words = {
+    idle: '',
+    waiting: 'Waiting its turn',
+    running: percent(share),
+    done: isStale ? 'The log has changed since' : '',
+    cancelled: 'Cancelled',
+    failed: 'Failed',
+  }
+  return (
+    <span class="read">
+      <Problem failure={attempt.failure} />
+      {isBusy && <progress value={share} aria-label={`${verb} progress`} />}
+      <span class="muted">{words[state]}</span>
+      <button type="button" onClick={() => attempt.run(() => call(`${path}/${isBusy ? 'cancel' : 'start'}`, {}))}>
+        {isBusy ? 'Cancel' : state === 'idle' ? verb : `${verb} again`}
+      </button>
+    </span>
+  )
+}
+
+export function Stat({ label, children }: Children & { label: string }): JSX.Element {
+  return (
+    <div>
+      <dt>{label}</dt>
+      <dd>{children ?? <span class="muted">–</span>}</dd>
+    </div>
+  )
+}
+
+export function Pager(props: { label: string; onBack?: () => void; onNext?: () => void }): JSX.Element {
+  const { label, onBack, onNext } = props
+  return (
+    <footer class="pager">
+      <span class="muted">{label}</span>
+      {(onBack || onNext) && (
+        <span class="row">
+          <button type="button" aria-disabled={!onBack} onClick={onBack}>
+            Previous
+          </button>
+          <button type="button" aria-disabled={!onNext} onClick={onNext}>
+            Next
+          </button>
+        </span>
+      )}
+    </footer>
+  )
+}

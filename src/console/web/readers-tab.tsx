@@ -1,0 +1,73 @@
+// Each group's lag, against the time for which a tombstone is sure to stay.
+import type { JSX } from 'preact'
+import type { ReaderView, TopicHead } from '../views.js'
+import { usePoll } from './api.js'
+import { Badge, Card, Loaded, Meter, Note, visible } from './parts.js'
+import { duration, figure, percent, tombstoneWindowMs, topicPath } from './text.js'
+
+export function ReadersTab({ topic }: { topic: TopicHead }): JSX.Element {
+  const readers = usePoll<ReaderView[]>(topicPath(topic.name, '/readers'), 5000)
+  const windowMs = topic.isCompacted ? tombstoneWindowMs(topic) : undefined
+  return (
+    <Card title="Consumer groups">
+      <p class="body">
+        {windowMs === undefined
+          ? 'The topic is not compacted, so it has no tombstone window.'
+          : `A tombstone stays for ${duration(windowMs)} after the cleaner passes it (delete.retention.ms). A group that falls further behind can miss a delete, and keep the key.`}
+      </p>
+      <Loaded from={readers} what="the groups">
+        {(groups) =>
+          groups.length === 0 ? (
+            <Note>
+              No group has committed an offset here. One appears when it does. A table needs no group, and reports its
+              lag in its own metrics.
+            </Note>
+          ) : (
+            <table class="stacked">
+              <thead>
+                <tr>
+                  <th>Group</th>
+                  <th>State</th>
+                  <th class="number">Lag in offsets</th>
+                  <th>Oldest unread record</th>
+                  {topic.isCompacted && <th>Of the tombstone window</th>}
+                </tr>
+              </thead>
+              <tbody>
+                {groups.map((group) => (
+                  <Group key={group.groupId} group={group} windowMs={windowMs} />
+                ))}
+              </tbody>
+            </table>
+          )
+        }
+      </Loaded>
+    </Card>
+  )
+}
+
+function Group({ group, windowMs }: { group: ReaderView; windowMs?: number }): JSX.Element {
+  const { groupId, state, lag, oldestUnread: oldest } = group
+  const share = Math.max(0, oldest?.ageMs ?? 0) / Math.max(1, windowMs ?? 1)
+  return (
+    <tr>
+      <th scope="row">{visible(groupId)}</th>
+      <td data-label="State">{state}</td>
+      <td data-label="Lag in offsets" class="number">
+        {figure(lag)}
+      </td>
+      <td data-label="Oldest unread record" class="wide">
+        {oldest ? `${duration(oldest.ageMs)} old ` : 'None'}
+        <span class="muted">{oldest && `(partition ${oldest.partition}, offset ${figure(oldest.offset)})`}</span>
+      </td>
+      {windowMs !== undefined && (
+        <td data-label="Of the tombstone window" class="wide">
+          <span class="row">
+            <Meter share={share} tone={share > 1 ? 'tombstones' : 'live'} />
+            {share > 1 ? <Badge tone="error">past it: may miss deletes</Badge> : percent(share)}
+          </span>
+        </td>
+      )}
+    </tr>
+  )
+}

@@ -1,0 +1,143 @@
+// Current values, and changes as they come.
+import type { JSX } from 'preact'
+import { useEffect, useState } from 'preact/hooks'
+import type { StatePage, StateRow, TableView, TopicHead } from '../views.js'
+import { keyIdOf } from './actions.js'
+import { useAttempt, usePoll } from './api.js'
+import { Card, Datum, isReading, Loaded, Note, Pager, Problem, ReadControl } from './parts.js'
+import { counted, dateTime, figure, keyLink, topicPath } from './text.js'
+
+const TYPING_MS = 200
+/** Each listing is a pass over the whole table, so one of this many keys is repeated every second at most. */
+const KEYS_PER_SECOND = 100_000
+
+export function StateTab({ topic: { name } }: { topic: TopicHead }): JSX.Element {
+  const path = topicPath(name, '/table')
+  const table = usePoll<TableView>(path, ({ status }) => (isReading(status) ? 250 : 1000))
+  const [typed, setTyped] = useState('')
+  const [search, setSearch] = useState('')
+  useEffect(() => {
+    const timer = setTimeout(() => setSearch(typed), TYPING_MS)
+    return () => clearTimeout(timer)
+  }, [typed])
+  const attempt = useAttempt()
+  function openKey(event: Event): void {
+    event.preventDefault()
+    void attempt.run(async () => location.assign(keyLink(name, await keyIdOf(name, typed))))
+  }
+  const status = table.data?.status
+  return (
+    <div class="grid lopsided">
+      <Card
+        title="Current values"
+        aside={status && status.state !== 'done' && <ReadControl path={path} status={status} verb="Load" />}
+      >
+        <form class="search" onSubmit={openKey}>
+          <input
+            type="search"
+            required
+            aria-label="Search keys and values"
+            placeholder="Search keys and values"
+            spellcheck={false}
+            value={typed}
+            onInput={(event) => setTyped(event.currentTarget.value)}
+          />
+          <button type="submit">Open as a key</button>
+        </form>
+        <Problem failure={attempt.failure ?? status?.failure} />
+        <Loaded from={table} what="the table">
+          {(view) => (
+            <>
+              {view.holdUp && !status?.failure && <Note>{view.holdUp}</Note>}
+              {view.status.state === 'done' ? (
+                <Listing key={search} topic={name} search={search} table={view} />
+              ) : (
+                <Note>
+                  {isReading(view.status)
+                    ? 'The topic is being read into memory.'
+                    : 'Load the topic to browse and search it.'}{' '}
+                  A key that you know can be opened without that.
+                </Note>
+              )}
+            </>
+          )}
+        </Loaded>
+      </Card>
+      <Card title="Live changes">
+        {table.data?.changes.length ? (
+          <Changes topic={name} changes={table.data.changes} />
+        ) : (
+          <Note>Each write to a loaded topic shows here as it arrives.</Note>
+        )}
+      </Card>
+    </div>
+  )
+}
+
+function Listing({ topic, search, table }: { topic: string; search: string; table: TableView }): JSX.Element {
+  /** The last key of each page before this one. */
+  const [cursors, setCursors] = useState<string[]>([])
+  const query = new URLSearchParams({ search, after: cursors.at(-1) ?? '' })
+  const page = usePoll<StatePage>(topicPath(topic, `/rows?${query}`), 1000 * Math.max(1, table.keys / KEYS_PER_SECOND))
+  return (
+    <Loaded from={page} what="the values">
+      {({ matching, rows, hasMore }) => {
+        if (matching === 0 && search) {
+          return <Note>No current key or value contains that. If the key was deleted, open it to see its history.</Note>
+        }
+        if (matching === 0) return <Note>The topic has no live keys. Write one, and it appears here.</Note>
+        return (
+          <>
+            <table class="fixed stacked">
+              <thead>
+                <tr>
+                  <th class="key">Key</th>
+                  <th>Value</th>
+                  <th class="time">Written</th>
+                </tr>
+              </thead>
+              <tbody>
+                {rows.map(({ key, value, timestamp }) => (
+                  <tr key={key.id}>
+                    <th scope="row">
+                      <a href={keyLink(topic, key.id)}>
+                        <Datum of={key} />
+                      </a>
+                    </th>
+                    <td class="wide">
+                      <Datum of={value} />
+                    </td>
+                    <td class="muted wide">{dateTime(timestamp)}</td>
+                  </tr>
+                ))}
+              </tbody>
+            </table>
+            <Pager
+              label={search ? `${figure(matching)} of ${counted(table.keys, 'key')}` : counted(matching, 'key')}
+              onBack={cursors.length > 0 ? () => setCursors(cursors.slice(0, -1)) : undefined}
+              onNext={hasMore ? () => setCursors([...cursors, rows[rows.length - 1].key.id]) : undefined}
+            />
+          </>
+        )
+      }}
+    </Loaded>
+  )
+}
+
+function Changes({ topic, changes }: { topic: string; changes: StateRow[] }): JSX.Element {
+  return (
+    <ul class="list changes">
+      {changes.map(({ key, value, partition, offset, timestamp }) => (
+        <li key={`${partition} ${offset} ${value === null}`}>
+          <span class="row">
+            <a href={keyLink(topic, key.id)}>
+              <Datum of={key} />
+            </a>
+            <small class="muted">{dateTime(timestamp).slice(11)}</small>
+          </span>
+          {value ? <Datum of={value} /> : <span class="label bad">removed</span>}
+        </li>
+      ))}
+    </ul>
+  )
+}

@@ -1,0 +1,26 @@
+// Figures, times and addresses.
+import type { TopicHead } from '../views.js'
+
+export { byteSize, counted, duration, percent } from '../../inspect/words.js'
+
+export const figure = (count: number): string => Math.round(count).toLocaleString('en-US')
+
+export function dateTime(ms: number): string {
+  const date = new Date(ms)
+  return ms < 0 || Number.isNaN(date.getTime()) ? 'no time' : date.toLocaleString('sv-SE')
+}
+
+export const tombstoneWindowMs = ({ config }: TopicHead): number => Number(config['delete.retention.ms'])
+
+/** Both an API path and, after `#/`, a page's address. */
+export const topicPath = (topic: string, rest = ''): string => `topics/${encodeURIComponent(topic)}${rest}`
+
+export const keyLink = (topic: string, id: string): string => `#/${topicPath(topic, `/keys/${id}`)}`
+
+/** Such as "0–3, 7". */
+export function ranges(numbers: number[]): string {
+  return numbers
+    .map((n, i) => (numbers[i - 1] !== n - 1 ? `, ${n}` : numbers[i + 1] === n + 1 ? '' : `–${n}`))
+    .join('')
+    .slice(2)
+}
