@@ -94,6 +94,9 @@ export function addCommands(program: Command): void {
     .argument('<topic>')
     .action(action(async () => (await import('./commands/compact.js')).compact))
 
+  addDoctorCommand(program.command('doctor'))
+  addKeysCommand(program.command('keys'))
+
   addMonitorOptions(program.command('repartition'))
     .description('copy a topic into a new layout, verify the copy and place its groups; run it again to resume')
     .arguments('<source> <destination>')
@@ -103,6 +106,42 @@ export function addCommands(program: Command): void {
     .option('--follow', 'go on copying until Ctrl-C, which is the cut-over')
     .option('--mend', 'put right the keys that fail the verification')
     .action(action(async () => (await import('./commands/repartition.js')).repartition))
+}
+
+function addDoctorCommand(doctor: Command): void {
+  doctor
+    .description("find what is wrong with a topic's design; exit with 1 on a finding of severity error")
+    .argument('[topic]')
+    .addOption(new Option('--all', 'every topic').conflicts('compare'))
+    .option('--max-downtime <duration>', 'the longest that a reader may be stopped, such as 3d')
+    .option('--compare <file>', 'check a replay against this export, in any form that load reads')
+    .option('--key <field>', 'for --compare: each row is a value, and this field its key')
+    // Values that aren't JSON are a fault only if somebody said that they are JSON.
+    .hook('preAction', () => {
+      doctor.setOptionValue('isFormatChosen', doctor.getOptionValueSourceWithGlobals('valueFormat') !== 'default')
+    })
+    .action(action(async () => (await import('./commands/doctor.js')).doctor))
+}
+
+function addKeysCommand(keys: Command): void {
+  keys
+    .description('show load per partition and hot keys, and try other keys, partition counts or partitioners')
+    .argument('[topic]')
+    .option('--candidate <field>', 'a field of the values to compare as the key; may be repeated', repeated)
+    .option('--partitions <n>', 'a partition count to try (with --file: default 12)', wholeNumber(1))
+    .option('--top <n>', 'how many keys to list (default: 10)', wholeNumber(1))
+    .addOption(new Option('--locate <key>', "only give this key's partition under each partitioner").conflicts('file'))
+    .option('--file <file>', 'read this sample, in any form that load reads, in place of a topic')
+    .option('--key <field>', 'for --file: each row is a value, and this field its key')
+    .addHelpText(
+      'after',
+      '\nHere --partitioner also takes a .js or .mjs file that exports (key, partitionCount) => partition.',
+    )
+    .action(action(async () => (await import('./commands/keys.js')).keys))
+  // The program parses that option before it knows the command. The others refuse a file as an unknown partitioner.
+  const partitioner = keys.parent?.options.find(({ long }) => long === '--partitioner')
+  const parseName = partitioner?.parseArg
+  partitioner?.argParser((text) => (/\.[cm]?[jt]s$/.test(text) ? text : parseName?.(text, undefined)))
 }
 
 function addProjectCommand(project: Command): void {
