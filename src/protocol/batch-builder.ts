@@ -1,3 +1,4 @@
+import { copyBytes } from '../base/copy-bytes.js'
 import { At, Attribute, BATCH_HEADER_BYTES, BATCH_PREFIX_BYTES, MAGIC, stampCrc } from './batch.js'
 import { COMPRESSIONS, type Compression, compress } from './compression.js'
 import type { RecordGroup, RecordHeader } from './records.js'
@@ -39,6 +40,8 @@ function fieldSize(bytes: Uint8Array | null): number {
 export class BatchBuilder {
   count = 0
   #buffer: Buffer
+  /** Made when a record is first copied, since a small batch would not earn it back. */
+  #view: DataView | undefined
   #at = BATCH_HEADER_BYTES
   #baseTimestamp: number | undefined
   #maxTimestamp = -1
@@ -88,7 +91,9 @@ export class BatchBuilder {
     const end = group.recordEnd[index]
     this.#beginRecord(varintSize(keyLength) + end - start, group.timestamp[index], offsetDelta)
     this.#varint(keyLength)
-    this.#at += group.buffer.copy(this.#buffer, this.#at, start, end)
+    this.#view ??= viewOf(this.#buffer)
+    copyBytes(group.view, start, this.#view, this.#at, end - start)
+    this.#at += end - start
     return this
   }
 
@@ -132,6 +137,7 @@ export class BatchBuilder {
       const grown = Buffer.allocUnsafe(Math.max(end, 2 * this.#buffer.length))
       this.#buffer.copy(grown, 0, 0, this.#at)
       this.#buffer = grown
+      this.#view = undefined
     }
     this.#varint(size)
     this.#buffer[this.#at++] = 0

@@ -17,9 +17,14 @@ const NO_BYTES: Buffer = Buffer.alloc(0)
  * is the winner by the table's rule. Like the index, this is a cursor: all but `seek` speak of the current key.
  */
 export class LastRecords {
-  readonly index = new KeyIndex()
+  readonly index: KeyIndex
   /** Of split keys, as copies. The rule never reads a copy's bytes, so `key` carries the payload. */
   readonly #losers = new KeyIndex()
+
+  /** Under one seed, two of these keep their keys in the same order, which makes comparing them quicker. */
+  constructor(seed?: number) {
+    this.index = new KeyIndex(seed)
+  }
 
   seek(view: DataView, start: number, length: number): boolean {
     return this.index.seek(this.index.hash(view, start, length), view, start, length)

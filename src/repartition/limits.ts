@@ -10,7 +10,7 @@ export const MAX_FETCH_BYTES = 2 * MiB
 /** The merge lets the event loop turn after this many records. */
 export const STEP_RECORDS = 8192
 
-/** The first transaction is small, so that a fault shows at once. Each is four times the last, up to the most. */
+/** The first transaction is small, so that a fault shows at once. The rest are large, since a commit stalls the copy. */
 export const FIRST_TRANSACTION_RECORDS = 20_000
 export const MAX_TRANSACTION_RECORDS = 2_000_000
 

@@ -50,7 +50,8 @@ class Share {
   #bytes = 0
 
   constructor(topicCount: number, low: number, high: number, maxBytes: number) {
-    this.states = Array.from({ length: topicCount }, () => new State())
+    const seed = (Math.random() * HASHES) | 0
+    this.states = Array.from({ length: topicCount }, () => new State(seed))
     this.low = low
     this.high = high
     this.#maxBytes = maxBytes
@@ -59,7 +60,7 @@ class Share {
   fold(state: State, group: RecordGroup, partition: number, boundary: number): void {
     const { count, view, keyStart, keyLength, offset } = group
     const fingerprints = this.#fingerprints.of(group)
-    const hashes = state.index.hashAll(group)
+    const hashes = state.index.hashAll(group, FINGERPRINT_BYTES)
     const isWhole = this.high - this.low === HASHES
     for (let i = 0; i < count; i++) {
       const isPast = offset[i] >= boundary
@@ -109,10 +110,15 @@ export async function* restoreInShares(
         const passed = low + ((share.high - low) * (at + done / total)) / sources.length
         onProgress?.({ done: Math.round((passed / HASHES) * total), total })
       }
-      await scan(cluster, topic, { signal, onProgress: report }, (group, partition) => {
-        const limit = boundary ? (boundary.get(partition) ?? 0) : Number.POSITIVE_INFINITY
-        share.fold(share.states[at], group, partition, limit)
-      })
+      await scan(
+        cluster,
+        topic,
+        { signal, onProgress: report, turnBytes: Number.POSITIVE_INFINITY },
+        (group, partition) => {
+          const limit = boundary ? (boundary.get(partition) ?? 0) : Number.POSITIVE_INFINITY
+          share.fold(share.states[at], group, partition, limit)
+        },
+      )
     }
     yield share.states
     width = share.high - low

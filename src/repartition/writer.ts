@@ -77,9 +77,7 @@ export class CopyWriter {
       this.#expected[partition]++
     }
     await this.#writer.commit(...toCommit(job, this.#partitioner, { positions, ends }))
-    if (this.pending >= this.#transactionRecords) {
-      this.#transactionRecords = Math.min(MAX_TRANSACTION_RECORDS, 4 * this.#transactionRecords)
-    }
+    if (this.pending > 0) this.#transactionRecords = MAX_TRANSACTION_RECORDS
     this.checkpoint = { positions, ends }
     this.pending = 0
     this.#lastBatches.fill(undefined)
