@@ -57,8 +57,8 @@ export class ChildApi implements Api {
     child.on('message', ({ id, ...answer }: ApiAnswer & { id: number }) => this.#waiting.get(id)?.resolve(answer))
     child.on('exit', end).on('error', end)
     child.send({ setup })
-    // At once, so that the threads which it starts inherit it.
-    if (child.pid) setPriority(child.pid, constants.priority.PRIORITY_LOW)
+    // At once, so that its threads inherit it. Not the lowest, at which a busy machine would have no console.
+    if (child.pid) setPriority(child.pid, constants.priority.PRIORITY_BELOW_NORMAL)
     this.#idle = setTimeout(
       () => (this.#waiting.size > 0 ? this.#idle?.refresh() : child.kill('SIGKILL')),
       CHILD_IDLE_MS,

@@ -38,7 +38,7 @@ export const KEPT_SCANS = 4
 export const KEPT_HISTORIES = 8
 export const KEPT_FORMATS = 100
 
-/** A scan that repeats by itself rests for this many times its own duration, so it takes a tenth of a core at most. */
+/** A scan that repeats because of writes rests for this many times its own duration, so it takes a tenth of a core at most. */
 export const RESCAN_REST = 10
 
 /** On Apache Kafka the cleaner's outlook costs a read of the logs' ends, and its cleaner wakes this often. */

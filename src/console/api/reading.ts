@@ -34,6 +34,8 @@ export class Turns {
   }
 }
 
+type Status = Omit<ReadStatus, 'isStale'>
+
 const digestOf = ({ stamp }: Look): string => createHash('sha256').update(stamp).digest('base64')
 
 export class Reading<T> {
@@ -41,9 +43,9 @@ export class Reading<T> {
   result: T | undefined
   readonly #turns: Turns
   readonly #read: Read<T>
-  #status: Omit<ReadStatus, 'isStale'> = { state: 'idle', progress: { done: 0, total: 0 } }
+  #status: Status = { state: 'idle', progress: { done: 0, total: 0 } }
   #cancel: AbortController | undefined
-  #last: { stamp: string; sizeBytes: number; endedAt: number; tookMs: number } | undefined
+  #last: { stamp: string; peakBytes: number; endedAt: number; tookMs: number } | undefined
 
   constructor(turns: Turns, read: Read<T>) {
     this.#turns = turns
@@ -54,23 +56,23 @@ export class Reading<T> {
     return { ...this.#status, isStale: this.#last !== undefined && this.#last.stamp !== digestOf(look) }
   }
 
-  /** Does nothing while a read is under way. */
+  /** A read that is under way gives way, since it may have passed what the caller has just written. */
   start(look: Look): void {
-    if (this.#cancel) return
-    const cancel = new AbortController()
-    this.#turns.take(look.isSmall, () => this.#run(look, cancel.signal))
-    this.#cancel = cancel
-    this.#status = { state: 'waiting', progress: { done: 0, total: 0 }, resultAtMs: this.#status.resultAtMs }
+    this.#begin(look, { state: 'waiting', progress: { done: 0, total: 0 }, resultAtMs: this.#status.resultAtMs })
   }
 
   /** Reads a small topic again when it has changed, and a large one only when the cleaner has shrunk it. */
   refresh(look: Look): void {
     const last = this.#last
-    if (this.#status.state !== 'done' || !last || this.#turns.isFull) return
+    if (this.#cancel || this.#status.state !== 'done' || !last || this.#turns.isFull) return
+    last.peakBytes = Math.max(last.peakBytes, look.sizeBytes ?? 0)
     const restedMs = performance.now() - last.endedAt
-    const hasShrunk = (look.sizeBytes ?? 0) < last.sizeBytes
+    const hasShrunk = (look.sizeBytes ?? 0) < last.peakBytes
     const isOld = last.stamp !== digestOf(look) || restedMs > RESULT_MAX_AGE_MS
-    if (hasShrunk || (look.isSmall && isOld && restedMs > RESCAN_REST * last.tookMs)) this.start(look)
+    const isDue = hasShrunk ? restedMs > last.tookMs : look.isSmall && isOld && restedMs > RESCAN_REST * last.tookMs
+    // A small topic's stays `done` meanwhile, or its progress bar would keep flashing up.
+    if (isDue && look.isSmall) this.#begin(look, this.#status)
+    else if (isDue) this.start(look)
   }
 
   cancel(): void {
@@ -80,17 +82,25 @@ export class Reading<T> {
     this.#status.state = 'cancelled'
   }
 
+  #begin(look: Look, status: Status): void {
+    const cancel = new AbortController()
+    this.#turns.take(look.isSmall, () => this.#run(look, cancel.signal))
+    this.#cancel?.abort()
+    this.#cancel = cancel
+    this.#status = status
+  }
+
   async #run(look: Look, signal: AbortSignal): Promise<void> {
     if (signal.aborted) return
     const status = this.#status
     const startedAt = performance.now()
-    status.state = 'running'
+    if (status.state === 'waiting') status.state = 'running'
     try {
       const result = await this.#read({ signal, onProgress: (progress) => Object.assign(status, { progress }) })
       signal.throwIfAborted()
       const endedAt = performance.now()
       this.result = result
-      this.#last = { stamp: digestOf(look), sizeBytes: look.sizeBytes ?? 0, endedAt, tookMs: endedAt - startedAt }
+      this.#last = { stamp: digestOf(look), peakBytes: look.sizeBytes ?? 0, endedAt, tookMs: endedAt - startedAt }
       Object.assign(status, { state: 'done', resultAtMs: Date.now() })
     } catch (error) {
       if (signal.aborted) return

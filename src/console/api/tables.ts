@@ -7,6 +7,7 @@ import { rawCodecs } from '../../files/raw-codecs.js'
 import { byteSize } from '../../inspect/words.js'
 import type { Copy } from '../../table/copies.js'
 import type { TableOptions } from '../../table/open.js'
+import type { TableStatus } from '../../table/status.js'
 import { keysOnly } from '../../table/stores/partial.js'
 import type { Table } from '../../table/table.js'
 import { failureOf } from '../http/failure.js'
@@ -138,8 +139,11 @@ export class Tables {
         )
     const open = this.get(topic)
     if (open?.isUsable && open.table.follower.isReadable) return writeTo(open.table)
+    const onProgress = ({ bytes }: TableStatus): void => {
+      if (bytes > MAX_TABLE_BYTES) throw noRoom(topic)
+    }
     const written = this.#lastWrite.then(async () => {
-      await using table = await this.#table(topic, { store: keysOnly() })
+      await using table = await this.#table(topic, { store: keysOnly(), onProgress })
       return await writeTo(table)
     })
     this.#lastWrite = written.catch(() => {})
@@ -190,6 +194,6 @@ export class Tables {
 function noRoom(topic: string): KeyfoldError {
   return new KeyfoldError('CONSOLE_FULL', {
     message: `The console holds ${MAX_OPEN_TABLES} tables and ${byteSize(MAX_TABLE_BYTES)} at most, and "${topic}" does not fit.`,
-    remedy: 'Close its other pages, look up a single key, or use "keyfold restore".',
+    remedy: 'Close its other pages, open a single key, or use the command line.',
   })
 }

@@ -38,7 +38,7 @@ export function Chart({ label, tone, seconds, values, format, max }: ChartProps)
       height: HEIGHT,
       legend: { show: false },
       cursor: { show: false },
-      padding: [8, 24, 0, 0],
+      padding: [8, 32, 0, 0],
       scales: { y: { range: (_plot, _min, highest) => [0, max ?? Math.max(10, highest * 1.15)] } },
       axes: [
         {
@@ -51,7 +51,7 @@ export function Chart({ label, tone, seconds, values, format, max }: ChartProps)
         },
         {
           ...axis,
-          size: 62,
+          size: 68,
           space: 24,
           grid: { stroke: colour('borderTopColor'), width: 1 },
           values: (_, ticks) => ticks.map(format),

@@ -20,8 +20,8 @@ const CLEANER_SETTINGS = [
 function inWords(name: string, value: string): string | undefined {
   const unit = name.endsWith('.ms') ? duration : name.endsWith('.bytes') ? byteSize : undefined
   const amount = Number(value)
-  if (!unit || !(amount >= 0)) return undefined
-  return amount > Number.MAX_SAFE_INTEGER ? 'no limit' : unit(amount)
+  if (!unit || !(amount > 0)) return undefined
+  return `(${amount > Number.MAX_SAFE_INTEGER ? 'no limit' : unit(amount)})`
 }
 
 export function ConfigTab({ topic }: { topic: TopicHead }): JSX.Element {
