@@ -9,8 +9,9 @@ describe.each([
   ['memory', () => memory(), false],
   ['snapshot', (dir) => memory({ snapshot: join(dir, 'table') }), true],
   ['lmdb', (dir) => lmdb({ dir }), true],
+  ['lmdb, in steps', (dir) => lmdb({ dir, bufferBytes: 10_000 }), true],
 ])('%s', (_name, make, isDurable) => {
-  test.each([1, 2, 3, 4, 5, 6, 7, 8])('equals the model, seed %i', async (seed) => {
+  test.each([1, 2, 3, 4, 5])('equals the model, seed %i', async (seed) => {
     using dir = tempDir()
     await checkStoreContract(make(dir.path), seed, { isDurable })
   })

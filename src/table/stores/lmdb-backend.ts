@@ -3,6 +3,7 @@
 import { createHash } from 'node:crypto'
 import type { FileHandle } from 'node:fs/promises'
 import { type Database, open, type RootDatabase } from 'lmdb'
+import { Pacer } from '../../base/async.js'
 import { hashBytes } from '../../keys/bytes.js'
 import { viewOf } from '../../protocol/wire.js'
 import { type Copy, decodeCopies, encodeCopies, isOnlyTombstones } from '../copies.js'
@@ -10,23 +11,37 @@ import type { OpenedStore } from '../store.js'
 import { type Backend, EMPTY, type KeyEntry, type Rewrite, type Summary } from './backend.js'
 import { BufferedStore } from './buffered-store.js'
 import { diskFault } from './errors.js'
-import { LMDB_INLINE_KEY_BYTES, PAGE_KEYS } from './limits.js'
+import { LMDB_INLINE_KEY_BYTES, LMDB_STEP_KEYS, PAGE_KEYS } from './limits.js'
 import { claimFolder } from './lmdb-folder.js'
 
 /** The hash, and a byte that says whether a digest follows. */
 const KEY_HEADER_BYTES = 5
 const IS_DIGEST = 4
 const SUMMARY = 'summary'
+/** Present while the staged changes belong to the saved summary. */
+const STAGED_DUE = 'staged-due'
 const NOTHING = Buffer.alloc(0)
+
+/** What to do with a key in the list of those that have only tombstones. */
+const Mark = { leave: 0, set: 1, unset: 2 } as const
+
+interface Change {
+  key: Buffer
+  /** Empty if the key goes. */
+  entry: Buffer
+  mark: number
+}
 
 type Binary = Database<Buffer, Buffer>
 
 export async function openLmdb(dir: string, bufferBytes: number): Promise<OpenedStore<true>> {
-  let held: FileHandle | undefined
+  let held: { close(): Promise<void> } | undefined
   try {
     const { seed, lock } = await claimFolder(dir)
     held = lock
-    const backend = new LmdbBackend(dir, seed, lock)
+    const backend = new LmdbBackend(dir, seed, lock, bufferBytes)
+    held = backend
+    await backend.settleStaged()
     const { summary } = backend
     return { store: new BufferedStore<true>(backend, summary, bufferBytes), checkpoint: summary.checkpoint }
   } catch (error) {
@@ -43,20 +58,25 @@ class LmdbBackend implements Backend<true> {
   readonly #entries: Binary
   /** The keys in `#entries` that have only tombstones. */
   readonly #tombstones: Binary
-  readonly #meta: Database<Summary, string>
+  readonly #staged: Binary
+  readonly #meta: Database<object, string>
+  readonly #bufferBytes: number
 
-  constructor(dir: string, seed: number, lock: FileHandle) {
+  constructor(dir: string, seed: number, lock: FileHandle, bufferBytes: number) {
+    this.#bufferBytes = bufferBytes
     this.seed = seed
     this.#dir = dir
     this.#lock = lock
-    this.#root = open({ path: dir, noSubdir: false })
+    // With batches by turn of the event loop, a failed commit also rejects a promise that nobody can handle.
+    this.#root = open({ path: dir, noSubdir: false, eventTurnBatching: false })
     this.#entries = this.#root.openDB('entries', { encoding: 'binary', keyEncoding: 'binary' })
     this.#tombstones = this.#root.openDB('tombstones', { encoding: 'binary', keyEncoding: 'binary' })
+    this.#staged = this.#root.openDB('staged', { encoding: 'binary', keyEncoding: 'binary' })
     this.#meta = this.#root.openDB('meta', { encoding: 'json' })
   }
 
   get summary(): Summary {
-    return this.#meta.get(SUMMARY) ?? EMPTY
+    return (this.#meta.get(SUMMARY) as Summary | undefined) ?? EMPTY
   }
 
   read(identities: Buffer[]): Copy[][] {
@@ -77,32 +97,111 @@ class LmdbBackend implements Backend<true> {
     }
   }
 
-  /** The transaction stays open across turns of the event loop, and LMDB's own thread writes it out. */
   async write(pages: AsyncIterable<Rewrite[]>, summary: () => Summary): Promise<void> {
+    const { treeLeafPageCount, pageSize } = this.#entries.getStats() as { treeLeafPageCount: number; pageSize: number }
+    if (treeLeafPageCount * pageSize > this.#bufferBytes) return this.#writeInSteps(pages, summary, pageSize)
+    await this.#transact(async () => {
+      for await (const page of pages) for (const rewrite of page) this.#apply(this.#changeOf(rewrite))
+      this.#meta.putSync(SUMMARY, summary())
+    })
+  }
+
+  /** Applies what a commit left staged, or drops it if that commit never came to count. */
+  async settleStaged(): Promise<void> {
+    const due = this.#meta.get(STAGED_DUE) as { keysPerStep: number } | undefined
+    const pages = pagesOf(this.#staged)
+    if (!due) {
+      if (!pages.next().done) await this.#wipe([this.#staged])
+      return
+    }
+    for (let page = pages.next(); !page.done; ) {
+      await this.#transact(async (pacer) => {
+        for (let count = 0; !page.done && count < due.keysPerStep; page = pages.next()) {
+          for (const { key, value } of page.value) this.#apply({ key, mark: value[0], entry: value.subarray(1) })
+          count += page.value.length
+          if (pacer.due) await pacer.rest()
+        }
+      })
+    }
+    await this.#wipe([this.#staged], () => this.#meta.remove(STAGED_DUE))
+  }
+
+  clear(): Promise<void> {
+    return this.#wipe([this.#meta, this.#entries, this.#tombstones, this.#staged])
+  }
+
+  async close(): Promise<void> {
+    try {
+      // Closing waits for the last commit to be flushed, which one that failed never is.
+      await this.#reporting(this.#root.transaction(() => {}))
+      await this.#root.close()
+    } finally {
+      await this.#lock.close()
+    }
+  }
+
+  /**
+   * A transaction keeps a copy of every page that it touches, in memory and then on disk, and in a large tree each key
+   * is on another page. So the changes are staged, densely; one transaction makes them count; and several apply them.
+   */
+  async #writeInSteps(pages: AsyncIterable<Rewrite[]>, summary: () => Summary, pageSize: number): Promise<void> {
+    const keysPerStep = Math.min(LMDB_STEP_KEYS, this.#bufferBytes / pageSize)
+    let waiting: Change[] = []
+    let isStaged = false
+    const takeWaiting = async (pacer: Pacer, take: (change: Change) => void): Promise<void> => {
+      for (const change of waiting) {
+        take(change)
+        if (pacer.due) await pacer.rest()
+      }
+      waiting = []
+    }
+    const stage = ({ key, mark, entry }: Change): void => {
+      this.#staged.putSync(key, Buffer.concat([Buffer.of(mark), entry]))
+    }
+    for await (const page of pages) {
+      if (waiting.length >= keysPerStep) {
+        isStaged = true
+        await this.#transact((pacer) => takeWaiting(pacer, stage))
+      }
+      for (const rewrite of page) waiting.push(this.#changeOf(rewrite))
+    }
+    await this.#transact(async (pacer) => {
+      await takeWaiting(pacer, (change) => this.#apply(change))
+      this.#meta.putSync(SUMMARY, summary())
+      if (isStaged) this.#meta.putSync(STAGED_DUE, { keysPerStep })
+    })
+    if (isStaged) await this.settleStaged()
+  }
+
+  /** The transaction stays open across turns of the event loop, and LMDB's own thread writes it out. */
+  #transact(fill: (pacer: Pacer) => Promise<void>): Promise<void> {
     // Only a child transaction is rolled back when its callback throws.
-    await this.#reporting(
-      this.#root.childTransaction(async () => {
-        for await (const page of pages) for (const rewrite of page) this.#rewrite(rewrite)
-        this.#meta.putSync(SUMMARY, summary())
+    return this.#reporting(this.#root.childTransaction(() => fill(new Pacer())))
+  }
+
+  /** One transaction, all of it on LMDB's own thread. */
+  #wipe(databases: Database[], also?: () => unknown): Promise<void> {
+    return this.#reporting(
+      this.#root.batch(() => {
+        for (const database of databases) void database.clearAsync()
+        also?.()
       }),
     )
   }
 
-  async clear(): Promise<void> {
-    // Calls in one turn of the event loop are one transaction.
-    await this.#reporting(Promise.all([this.#meta, this.#entries, this.#tombstones].map((db) => db.clearAsync())))
-  }
-
-  async close(): Promise<void> {
-    await this.#root.close().finally(() => this.#lock.close())
-  }
-
-  #rewrite({ identity, held, copies }: Rewrite): void {
+  #changeOf({ identity, held, copies }: Rewrite): Change {
     const key = this.#keyOf(identity)
-    if (copies.length === 0) this.#entries.removeSync(key)
-    else this.#entries.putSync(key, encodeEntry(key, identity, copies))
-    if (copies.length > 0 && isOnlyTombstones(copies)) this.#tombstones.putSync(key, NOTHING)
-    else if (held.length > 0 && isOnlyTombstones(held)) this.#tombstones.removeSync(key)
+    const entry = copies.length > 0 ? encodeEntry(key, identity, copies) : NOTHING
+    if (copies.length > 0 && isOnlyTombstones(copies)) return { key, entry, mark: Mark.set }
+    return { key, entry, mark: held.length > 0 && isOnlyTombstones(held) ? Mark.unset : Mark.leave }
+  }
+
+  /** Doing it twice does no harm. */
+  #apply({ key, entry, mark }: Change): void {
+    if (entry.length === 0) this.#entries.removeSync(key)
+    else this.#entries.putSync(key, entry)
+    if (mark === Mark.set) this.#tombstones.putSync(key, NOTHING)
+    else if (mark === Mark.unset) this.#tombstones.removeSync(key)
   }
 
   #keyOf(identity: Buffer): Buffer {

@@ -1,5 +1,6 @@
 import { readdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import { afterEach, beforeEach, expect, test } from 'vitest'
 import { tempDir } from '../../../test/support/paths.js'
 import { checkpointAt, contentsOf, openStore, put } from '../../../test/support/store-contract.js'
@@ -53,8 +54,8 @@ test('a full buffer asks for a commit, which overwrites do not', async () => {
   await store.close()
 })
 
-test('a commit that fails half way leaves nothing of itself', async () => {
-  const { store } = await open()
+test.each([undefined, 1])('a commit that fails half way leaves nothing of itself, buffer %s', async (bufferBytes) => {
+  const { store } = await open({ bufferBytes })
   put(store, 'a', '1')
   await store.commit(() => checkpointAt(1))
   for (let i = 0; i < 5000; i++) put(store, `${i}`, 'v')
@@ -65,6 +66,24 @@ test('a commit that fails half way leaves nothing of itself', async () => {
   const { store: reopened, checkpoint } = await open()
   expect([checkpoint, await contentsOf(reopened), reopened.size]).toEqual([checkpointAt(1), { a: '1' }, 1])
   await reopened.close()
+})
+
+test('reads and walks go on during a commit', async () => {
+  const { store } = await open()
+  put(store, 'a', '1')
+  await store.commit(() => checkpointAt(1))
+  for (let i = 0; i < 30_000; i++) put(store, `${i}`, 'v')
+  let isDone = false
+  const committing = store.commit(() => checkpointAt(2)).finally(() => (isDone = true))
+  let turns = 0
+  for (; !isDone; turns++) {
+    const [firstPage] = store.scan()
+    expect([`${store.get(Buffer.from('a')).value}`, firstPage.length > 0]).toEqual(['1', true])
+    await nextTurn()
+  }
+  await committing
+  expect([turns > 1, store.size]).toEqual([true, 30_001])
+  await store.close()
 })
 
 test('a listener that comes late hears all that reads did not show yet', async () => {

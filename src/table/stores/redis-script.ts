@@ -139,12 +139,18 @@ if state.owner ~= token or not isWhole() or tonumber(state.step) < step then ret
 
 -- An index field and a value per key, or nil if a live key is gone.
 local function fetch(identities)
-  local found = {}
+  local entries, found, names, places = callWith('HMGET', INDEX, identities), {}, {}, {}
   for i, identity in ipairs(identities) do
-    local entry, value = call('HGET', INDEX, identity) or '', ''
-    if string.byte(entry) == LIVE then value = call('MGET', nameOf(identity))[1] end
-    if not value then return nil end
-    found[2 * i - 1], found[2 * i] = entry, value
+    found[2 * i - 1], found[2 * i] = entries[i] or '', ''
+    if string.byte(found[2 * i - 1]) == LIVE then
+      names[#names + 1] = nameOf(identity)
+      places[#names] = 2 * i
+    end
+  end
+  local values = callWith('MGET', nil, names)
+  for i, place in ipairs(places) do
+    if not values[i] then return nil end
+    found[place] = values[i]
   end
   return found
 end
@@ -222,7 +228,8 @@ if tonumber(state.step) == step then
   if operation == 'stage' then call('RPUSH', STAGED, first)
   elseif operation == 'commit' then
     taken = apply(first, function()
-      call('HSET', STATE, 'summary', second, 'pending', 1)
+      -- Redis doesn't undo a script that fails half way, so the store counts as lost until this one ends.
+      call('HSET', STATE, 'summary', second, 'pending', 1, 'lost', 1)
       if third == '0' then unmark() end
     end)
   elseif operation == 'drain' then
@@ -238,6 +245,7 @@ if tonumber(state.step) == step then
   end
   local staged = call('LLEN', STAGED)
   call('HSET', STATE, 'step', step + 1, 'entries', call('HLEN', INDEX), 'staged', staged)
+  call('HDEL', STATE, 'lost')
   if staged == 0 then call('HDEL', STATE, 'pending') end
   holdLease()
 end

@@ -44,6 +44,7 @@ export class SnapshotStore extends MemoryStore {
   }
 
   override async commit(checkpointOf: () => Checkpoint): Promise<void> {
+    if (!this.#saved?.isReady) await this.#saving
     if (this.#saving) return
     const isChanged = this.#saved?.changes !== this.changes
     const isDue = performance.now() >= (isChanged ? this.#nextRewriteAt : this.#nextRenewalAt)

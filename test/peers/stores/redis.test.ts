@@ -157,6 +157,14 @@ test('a large commit that is cut short at any step counts wholly or not at all',
   expect([...outcomes]).toEqual([',0,0', '1,4500,4500'])
 })
 
+test('a commit that Redis refuses half way is not taken for done', async () => {
+  await client.sendCommand(['ACL', 'SETUSER', 'u', 'on', '>pw', '+@all', '-mset', '~*'])
+  await write([['a', '1']])
+  const store = option('p:', server.url.replace('//', '//u:pw@'))
+  await expect(open(undefined, { store })).rejects.toMatchObject({ code: 'STORE_FAILED' })
+  expect(await (await open()).get('a')).toBe('1')
+})
+
 describe('a loss', () => {
   async function evict() {
     await client.configSet({ 'maxmemory-policy': 'allkeys-lru' })
