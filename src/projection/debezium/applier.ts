@@ -90,21 +90,28 @@ export class TableApplier implements Applier {
   /** False if the row's values sit under its old key, whose deletion is yet to be read. */
   #upsert(cursor: Cursor, key: Buffer, event: ChangeEvent, held: Stamp | undefined): boolean {
     const { stamp } = event
+    const ledger = this.#ledger
     const row = this.#context.events.row(event)
     const isMoved = isKeyChange(cursor)
     const isRedelivered = held !== undefined && isSamePosition(held, stamp)
     if (row.unchanged) {
-      const handedOver = isMoved ? this.#ledger.handedOver(stamp) : undefined
       // What the new key holds is this row only if it is no older than the change: a truncate may be on its way.
-      const isOwn = !isMoved || isRedelivered || (held !== undefined && logOrder(held, stamp) > 0)
-      const earlier = handedOver?.length ? handedOver : isOwn ? this.#rows.get(key) : undefined
+      const isOwn = !isMoved || isRedelivered || (held?.isRead && logOrder(held, stamp) > 0)
+      const earlier = isOwn ? this.#rows.get(key) : ledger.handedOver(stamp)
+      // A connector that snapshots again also resends the log before that. This row was gone by the snapshot.
+      if (!earlier && !isMoved && this.#precedesSnapshot(stamp)) return true
       if (!earlier && isMoved && cursor.mayWait) return false
       const unknown = fillIn(row, earlier)
       if (unknown !== undefined) throw valueUnknown(unknown, isMoved)
     }
     this.#rows.set(key, rowText(row))
-    if (isMoved && !isRedelivered && stamp.position !== UNKNOWN) this.#ledger.meet(stamp)
+    if (isMoved && !isRedelivered && stamp.position !== UNKNOWN) ledger.meet(stamp)
     return true
+  }
+
+  #precedesSnapshot(stamp: Stamp): boolean {
+    const { finished } = this.#ledger.facts
+    return finished !== undefined && logOrder(stamp, finished) < 0 && stamp.timeMs <= finished.timeMs
   }
 
   #truncate(stamp: Stamp): Outcome {
@@ -137,7 +144,7 @@ export class TableApplier implements Applier {
       })
     }
     if (example && !resnapshot) throw rowsLeftOut(count === 1 ? '1 row' : `${count} rows`, example)
-    this.#ledger.note({ snapshot: undefined })
+    this.#ledger.note({ snapshot: undefined, finished: snapshot.start })
   }
 
   #unordered(stamp: Stamp, truncate: Stamp): KeyfoldError {

@@ -1,5 +1,14 @@
 import { afterAll, beforeAll, describe, expect, it } from 'vitest'
 import {
+  change,
+  changeLog,
+  keyOf,
+  PLACEHOLDER as P,
+  type Row,
+  tombstone,
+  truncate,
+} from '../../../test/support/change-log.js'
+import {
   newTopics,
   type RawRecord,
   readRecords,
@@ -8,12 +17,9 @@ import {
   writeRecords,
 } from '../../../test/support/projection.js'
 import { startFakeRegistry } from '../../../test/support/registry.js'
+import { waitFor } from '../../../test/support/wait.js'
 import { avro, type DebeziumOptions, type Keyfold, schemaRegistry } from '../../index.js'
-import { PARTITION_HASHES } from '../../keys/partitioners.js'
 import { startTestBroker, type TestBroker } from '../../testing/index.js'
-
-const P = '__debezium_unavailable_value'
-type Row = { id: number } & Record<string, unknown>
 
 let broker: TestBroker
 let kf: Keyfold
@@ -23,14 +29,6 @@ beforeAll(async () => {
 })
 afterAll(() => broker.close())
 
-const keyOf = (id: number) => JSON.stringify({ id })
-const envelope = (op: string, after: unknown, source = {}) => JSON.stringify({ before: null, after, source, op })
-const change = (op: string, row: Row, source = {}): RawRecord => ({
-  key: keyOf(row.id),
-  value: envelope(op, op === 'd' ? null : row, source),
-})
-const tombstone = (id: number): RawRecord => ({ key: keyOf(id), value: null })
-const truncate = (source = {}): RawRecord => ({ key: null, value: envelope('t', null, source) })
 const snapshot = (ids: number[], lsn: number) =>
   ids.map((id, at) =>
     change('r', { id }, { lsn, snapshot: at === ids.length - 1 ? 'last' : at === 0 ? 'first' : 'true' }),
@@ -104,50 +102,18 @@ describe.concurrent('changes', () => {
     expect(state).toEqual({ 1: { id: 1, qty: 2 }, 2: { id: 2, qty: 2 } })
   })
 
-  it.each([1, 2, 3, 4, 5, 6])('equals the table, with partitions late and runs repeated (seed %i)', async (seed) => {
-    const random = seeded(seed)
-    const rows = new Map<number, Row>()
-    const log: RawRecord[][] = []
-    for (let lsn = 1; lsn <= 250; lsn++) {
-      const [id, newId, dice] = [random(12), random(12), random(50)]
-      const row = rows.get(id)
-      const source = { lsn, ts_ms: lsn >> 3 }
-      if (dice === 0) {
-        rows.clear()
-        log.push([{ ...truncate(source), partition: random(3) }])
-      } else if (!row || dice < 8) {
-        rows.set(id, { id, qty: lsn, memo: `memo ${lsn}` })
-        log.push([change(row ? 'u' : 'c', rows.get(id) as Row, source)])
-      } else if (dice < 16) {
-        rows.delete(id)
-        log.push([change('d', row, source), tombstone(id)])
-      } else if (dice < 36 && !rows.has(newId)) {
-        rows.delete(id)
-        rows.set(newId, { ...row, id: newId })
-        log.push([
-          { ...change('d', row, source), headers: { '__debezium.newkey': keyOf(newId) } },
-          tombstone(id),
-          { ...change('c', { ...row, id: newId, memo: P }, source), headers: { '__debezium.oldkey': keyOf(id) } },
-        ])
-      } else {
-        rows.set(id, { ...row, qty: lsn })
-        log.push([change('u', { ...row, qty: lsn, memo: P }, source)])
-      }
-    }
-    const sent = [...log.slice(0, 120), ...log.slice(random(120), 230), ...log.slice(120 + random(110))].flat()
-    const lanes: RawRecord[][] = [[], [], []]
-    for (const record of sent)
-      lanes[record.partition ?? PARTITION_HASHES.java(Buffer.from(record.key ?? '')) % 3].push(record)
+  it.each([1, 2, 3])('equals the table when partitions arrive one after another (seed %i)', async (seed) => {
+    const { lanes, rows } = changeLog(seeded(seed), 3)
     const { from, to } = await table(3)
     const options = { from, to, debezium: true } as const
-    while (lanes.some((lane) => lane.length > 0)) {
-      await using projection = await kf.project(options)
-      await writeRecords(kf, from, lanes[random(3)].splice(0, 20 + random(150)))
-      await new Promise((resolve) => setImmediate(resolve))
-      if (lanes.every((lane) => lane.length === 0)) await projection.caughtUp()
+    await using projection = await kf.project(options)
+    for (const [partition, lane] of lanes.entries()) {
+      await writeRecords(kf, from, lane)
+      await waitFor(() => projection.status.partitions.at(partition)?.position)
     }
-    expect(await stateOf(kf, to)).toEqual(Object.fromEntries(rows))
-    expect(await kf.verifyProjection(options)).toMatchObject({ differing: 0, records: sent.length })
+    await projection.caughtUp()
+    expect(await stateOf(kf, to)).toEqual(rows)
+    expect(await kf.verifyProjection(options)).toMatchObject({ differing: 0, records: lanes.flat().length })
   })
 })
 

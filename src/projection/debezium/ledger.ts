@@ -12,6 +12,8 @@ export interface TableFacts {
   truncate?: Stamp
   /** A snapshot that is under way, or whose missing rows are yet to be dealt with. */
   snapshot?: Snapshot
+  /** The start of the last snapshot that was dealt with. */
+  finished?: Stamp
   /** When old stamps were last forgotten, by the source's timestamps. */
   prunedMs?: number
 }

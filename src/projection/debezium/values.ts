@@ -85,12 +85,15 @@ function dayText(days: number): string {
   return `${yearText}-${two(day.getUTCMonth() + 1)}-${two(day.getUTCDate())}`
 }
 
-/** The PostgreSQL driver's infinite timestamps, and what is left of those times as a count of days in 32 bits. */
+/** PostgreSQL's infinities, as various paths through the connector spell them. The days have overflowed 32 bits. */
 const INFINITIES = new Map<unknown, string>([
+  [2n ** 63n - 1n, 'infinity'],
+  [-(2n ** 63n), '-infinity'],
   [9223372036825200000n, 'infinity'],
   [-9223372036832400000n, '-infinity'],
 ])
 const INFINITE_DAYS = new Map<unknown, string>([
+  [2146033979, 'infinity'],
   [-2147472692, 'infinity'],
   [-2147472691, '-infinity'],
 ])

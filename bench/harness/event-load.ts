@@ -1,0 +1,98 @@
+// The sources of the projection benchmark, with the state that each must give.
+import type { RawRecord } from '../../test/support/projection.js'
+
+export interface EventLoad {
+  /** Live keys and their values, as text. */
+  state: Map<string, string>
+  /** The records of the next event. `dice` is below 100. */
+  next(id: number, rev: number, dice: number): RawRecord[]
+}
+
+const STATUSES = ['created', 'paid', 'packed', 'shipped']
+
+/** Events of about 80 bytes, folded into one row per order. */
+export function orderEvents(): EventLoad {
+  const state = new Map<string, string>()
+  function next(id: number, rev: number, dice: number): RawRecord[] {
+    const key = `order-${id}`
+    const { paid = 0, events = 0 } = JSON.parse(state.get(key) ?? '{}')
+    const event = { rev, type: STATUSES[events % 4], customer: `customer-${id % 50_000}`, amount: dice, channel: 'web' }
+    const { type: status, customer } = event
+    state.set(key, JSON.stringify({ rev, status, customer, paid: paid + dice, events: events + 1 }))
+    return [{ key, value: JSON.stringify(event) }]
+  }
+  return { state, next }
+}
+
+const field = (name: string, type: string, more = {}) => ({ type, optional: true, ...more, field: name })
+const struct = (name: string, fields: object[]) => ({ fields, name })
+const ROW = struct('db.inventory.products.Value', [
+  field('id', 'int64', { optional: false }),
+  field('rev', 'int32'),
+  field('name', 'string'),
+  field('quantity', 'int32'),
+  field('price', 'bytes', {
+    name: 'org.apache.kafka.connect.data.Decimal',
+    version: 1,
+    parameters: { scale: '2', 'connect.decimal.precision': '10' },
+  }),
+  field('made', 'int32', { name: 'io.debezium.time.Date', version: 1 }),
+  field('description', 'string'),
+])
+const SOURCE = struct('io.debezium.connector.postgresql.Source', [
+  ...['version', 'connector', 'name', 'snapshot', 'db', 'sequence', 'schema', 'table'].map((name) =>
+    field(name, 'string'),
+  ),
+  ...['ts_ms', 'ts_us', 'ts_ns', 'txId', 'lsn', 'xmin'].map((name) => field(name, 'int64')),
+])
+const TRANSACTION = struct('event.block', [
+  field('id', 'string'),
+  field('total_order', 'int64'),
+  field('data_collection_order', 'int64'),
+])
+const KEY_SCHEMA = JSON.stringify({ type: 'struct', ...struct('db.inventory.products.Key', [ROW.fields[0]]) })
+const VALUE_SCHEMA = JSON.stringify({
+  type: 'struct',
+  ...struct('db.inventory.products.Envelope', [
+    field('before', 'struct', ROW),
+    field('after', 'struct', ROW),
+    field('source', 'struct', SOURCE),
+    field('transaction', 'struct', TRANSACTION),
+    field('op', 'string'),
+    ...['ts_ms', 'ts_us', 'ts_ns'].map((name) => field(name, 'int64')),
+  ]),
+})
+const DAY_MS = 86_400_000
+
+/** Debezium's default JSON, with schemas. Of the changes to a row that exists, 5% delete it and 30% lack a TOAST value. */
+export function productChanges(): EventLoad {
+  const state = new Map<string, string>()
+  function next(id: number, rev: number, dice: number): RawRecord[] {
+    const held = state.get(String(id))
+    const op = held === undefined ? 'c' : dice < 5 ? 'd' : 'u'
+    const isUnchanged = op === 'u' && dice < 35
+    const cents = 256 + (rev % 30_000)
+    const made = 19_000 + (id % 1000)
+    const description = isUnchanged
+      ? JSON.parse(held as string).description
+      : `Revision ${rev} of a sturdy product for everyday use`
+    const row = { id, rev, name: `product ${id}`, quantity: dice, price: '', made: '', description }
+    const price = Buffer.of(cents >> 8, cents & 0xff).toString('base64')
+    const after = { ...row, price, made, description: isUnchanged ? '__debezium_unavailable_value' : description }
+    const ms = 1_800_000_000_000 + rev
+    const times = `"ts_ms":${ms},"ts_us":${ms}123,"ts_ns":${ms}123456`
+    const lsn = 30_000_000 + 200 * rev
+    const source = `{"version":"3.7.1.Final","connector":"postgresql","name":"db","snapshot":"false","db":"shop","sequence":"[\\"${lsn - 100}\\",\\"${lsn}\\"]",${times},"schema":"inventory","table":"products","txId":${rev},"lsn":${lsn},"xmin":null}`
+    const payload = `{"before":null,"after":${JSON.stringify(op === 'd' ? null : after)},"source":${source},"transaction":null,"op":"${op}",${times}}`
+    const key = `{"schema":${KEY_SCHEMA},"payload":{"id":${id}}}`
+    const record = { key, value: `{"schema":${VALUE_SCHEMA},"payload":${payload}}` }
+    if (op === 'd') {
+      state.delete(String(id))
+      return [record, { key, value: null }]
+    }
+    const day = new Date(made * DAY_MS).toISOString().slice(0, 10)
+    state.set(String(id), JSON.stringify({ ...row, price: (cents / 100).toFixed(2), made: day }))
+    return [record]
+  }
+  return { state, next }
+}

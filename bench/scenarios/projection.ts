@@ -1,0 +1,143 @@
+import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
+import { connect, type Keyfold, string } from '../../src/index.js'
+import { uniqueName } from '../../test/support/names.js'
+import { repoDir, tempDir } from '../../test/support/paths.js'
+import { launch, run } from '../../test/support/process.js'
+import { newTopics, type RawRecord, seeded, writeRecords } from '../../test/support/projection.js'
+import { waitFor } from '../../test/support/wait.js'
+import type { Bench } from '../harness/bench.js'
+import type { Measure, Sample, Side } from '../harness/comparison.js'
+import { type EventLoad, orderEvents, productChanges } from '../harness/event-load.js'
+import { nodeSide } from '../harness/node-side.js'
+import { kafkaServer } from '../harness/servers.js'
+import { javaRestore, launchJava, loadJvm } from '../harness/workload.js'
+import { digest, peakMb } from '../sides/probe.js'
+
+const PARTITIONS = 6
+const TOPOLOGIES = [
+  { topology: 'debezium', label: 'Debezium projection', newLoad: productChanges, events: 1_000_000, keys: 200_000 },
+  { topology: 'fold', label: 'Fold', newLoad: orderEvents, events: 4_000_000, keys: 500_000 },
+]
+const STREAMS = [
+  { name: 'Kafka Streams, RocksDB', inMemory: false, heap: '-Xmx512m' },
+  { name: 'Kafka Streams, in memory', inMemory: true, heap: '-Xmx768m' },
+]
+const against = STREAMS.map(({ name }) => name)
+const MEASURES: Measure[] = [
+  { id: 'ms', label: 'Catch up', unit: 'ms', better: 'lower', targets: [{ against, reach: 2 }] },
+  { id: 'peakMb', label: 'Peak memory', unit: 'MB', better: 'lower', targets: [{ against, reach: 3 }] },
+]
+const DELAYS: Measure[] = [
+  { id: 'p50', label: 'Write to visible, median', unit: 'ms', better: 'lower' },
+  { id: 'p99', label: 'Write to visible, p99', unit: 'ms', better: 'lower', targets: [{ reach: 200 }] },
+]
+const STREAMS_TIMEOUT_MS = 15 * 60_000
+const EVENTS_PER_WRITE = 2000
+const FOLLOW = { events: 15_000, warmUpShare: 0.2, perSecond: 1000 }
+
+/** Returns the number of records. */
+async function writeLoad(kf: Keyfold, topic: string, load: EventLoad, events: number, keys: number): Promise<number> {
+  const random = seeded(1)
+  let written = 0
+  for (let rev = 0; rev < events; ) {
+    const records: RawRecord[] = []
+    for (const end = Math.min(events, rev + EVENTS_PER_WRITE); rev < end; rev++) {
+      records.push(...load.next(random(keys), rev, random(100)))
+    }
+    await writeRecords(kf, topic, records)
+    written += records.length
+  }
+  await run('sync')
+  return written
+}
+
+/** Writes events at a steady rate, each to a key of its own, and times them until a table of the state shows them. */
+async function follow(kf: Keyfold, job: object, load: EventLoad, events: number): Promise<Sample> {
+  const { from, to } = await newTopics(kf, PARTITIONS)
+  const input = JSON.stringify({ ...job, from, to, follow: true })
+  await using child = launch(process.execPath, [join(repoDir, 'bench/sides/projection.js'), input])
+  await child.waitForOutput(/started/)
+  await using table = await kf.table<string, { rev: number }>(to, { readOnly: true })
+  await using producer = kf.producer({ value: string() })
+  const sentAt: number[] = []
+  const delays: number[] = []
+  async function watch(): Promise<void> {
+    for await (const change of table.watch()) {
+      if (change.type !== 'set' || change.value.rev < events * FOLLOW.warmUpShare) continue
+      delays.push(performance.now() - sentAt[change.value.rev])
+    }
+  }
+  const watching = watch()
+  const sends: Promise<unknown>[] = []
+  for (const start = performance.now(); sentAt.length < events; await sleep(1)) {
+    while (sentAt.length < Math.min(events, ((performance.now() - start) * FOLLOW.perSecond) / 1000)) {
+      const [{ key, value }] = load.next(sentAt.length, sentAt.length, 50)
+      sentAt.push(performance.now())
+      sends.push(producer.send({ topic: from, key: String(key), value: String(value) }))
+    }
+  }
+  await Promise.all(sends)
+  await waitFor(() => delays.length === events - Math.ceil(events * FOLLOW.warmUpShare))
+  const state = digest(table)
+  if (state !== digest(load.state)) throw new Error(`Ended in the state "${state}", not "${digest(load.state)}".`)
+  await table.close()
+  await watching
+  delays.sort((a, b) => a - b)
+  return { values: { p50: delays[delays.length >> 1], p99: delays[Math.floor(delays.length * 0.99)] }, state }
+}
+
+/**
+ * Projects a history on Apache Kafka, exactly once, and then follows one. keyfold's time runs from connecting to its
+ * last commit. Kafka's Java consumer checks each end state.
+ */
+export default async function projection(bench: Bench): Promise<void> {
+  const brokers = [(await kafkaServer(bench)).address]
+  await using kf = await connect({ brokers })
+  for (const { topology, label, newLoad, events, keys } of TOPOLOGIES) {
+    const { from } = await newTopics(kf, PARTITIONS)
+    const load = newLoad()
+    console.error(`Writing ${bench.scaled(events)} events for the ${topology} projection`)
+    const records = await writeLoad(kf, from, load, bench.scaled(events), bench.scaled(keys))
+    const job = { brokers, from, topology, records, follow: false }
+    // Kafka makes its topics for offsets and transactions when they are first needed, which no side should pay for.
+    await (await kf.project({ ...(await newTopics(kf)), debezium: true, follow: false })).done
+
+    const checked = (name: string, project: (to: string) => Promise<Sample['values']>): Side => ({
+      name,
+      async run() {
+        const to = uniqueName('state')
+        await kf.topics.create(to, { policy: 'compact', partitions: PARTITIONS })
+        const values = await project(to)
+        const { state } = await javaRestore(await loadJvm(bench), { brokers, topic: to })
+        for (const { name } of await kf.topics.list()) if (name.startsWith(to)) await kf.topics.delete(name)
+        return { values, state }
+      },
+    })
+    const streamsSides = STREAMS.map(({ name, inMemory, heap }) =>
+      checked(name, async (to) => {
+        using dir = tempDir('streams')
+        const input = JSON.stringify({ ...job, to, inMemory, dir: dir.path })
+        await using jvm = await launchJava('StreamsProjection.java', [heap, '-XX:+UseParallelGC'], [input])
+        const [, ms] = await jvm.waitForOutput(/took (\S+) ms/, STREAMS_TIMEOUT_MS)
+        return { ms: Number(ms), peakMb: peakMb(jvm.process.pid) }
+      }),
+    )
+    await bench.compare({
+      title: `${label} on Apache Kafka`,
+      state: digest(load.state),
+      measures: MEASURES,
+      sides: [
+        checked('keyfold', async (to) => (await nodeSide('keyfold', 'projection.js', { ...job, to }).run()).values),
+        ...streamsSides,
+      ],
+    })
+    await kf.topics.delete(from)
+    await bench.compare({
+      title: `${label} on Apache Kafka, following ${FOLLOW.perSecond} events a second`,
+      measures: DELAYS,
+      maxRuns: 3,
+      sides: [{ name: 'keyfold', run: () => follow(kf, job, newLoad(), bench.scaled(FOLLOW.events)) }],
+    })
+  }
+}

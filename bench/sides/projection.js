@@ -1,0 +1,21 @@
+import { connect } from 'keyfold'
+import { input, measure, report } from './probe.js'
+
+const { brokers, from, to, topology, follow } = input()
+
+function fold(order = { rev: 0, status: '', customer: '', paid: 0, events: 0 }, event) {
+  order.rev = event.rev
+  order.status = event.type
+  order.customer = event.customer
+  order.paid += event.amount
+  order.events++
+  return order
+}
+
+const { values } = await measure(async () => {
+  const kf = await connect({ brokers })
+  const projection = await kf.project({ from, to, follow, ...(topology === 'fold' ? { fold } : { debezium: true }) })
+  console.log('started')
+  await projection.done
+})
+report(values, '')

@@ -1,0 +1,59 @@
+import { writeFileSync } from 'node:fs'
+import { join } from 'node:path'
+import { javaClass, KAFKA_VERSION, type Properties, propertiesText } from '../../support/java.js'
+import { freePort } from '../../support/ports.js'
+import type { Child } from '../../support/process.js'
+
+const DEPENDENCIES = [
+  ...['runtime', 'json', 'transforms'].map((part) => `org.apache.kafka:connect-${part}:${KAFKA_VERSION}`),
+  'io.debezium:debezium-connector-postgres:3.7.1.Final',
+  'org.slf4j:slf4j-simple:1.7.36',
+]
+
+export interface ConnectOptions {
+  /** Keeps the worker's offsets between starts. */
+  dir: string
+  broker: string
+  postgresPort: number
+  /** Settings by topic prefix. */
+  connectors: Record<string, Properties>
+}
+
+/** Debezium's PostgreSQL connector in a standalone Kafka Connect. It saves its offsets only when it is stopped gently. */
+export async function launchConnect({ dir, broker, postgresPort, connectors }: ConnectOptions): Promise<Child> {
+  const save = (name: string, properties: Properties) => {
+    writeFileSync(join(dir, `${name}.properties`), propertiesText(properties))
+    return join(dir, `${name}.properties`)
+  }
+  const worker = save('worker', {
+    'bootstrap.servers': broker,
+    'key.converter': 'org.apache.kafka.connect.json.JsonConverter',
+    'value.converter': 'org.apache.kafka.connect.json.JsonConverter',
+    'value.converter.replace.null.with.default': false,
+    'offset.storage.file.filename': join(dir, 'offsets'),
+    'offset.flush.interval.ms': 3_600_000,
+    listeners: `http://127.0.0.1:${await freePort()}`,
+    'plugin.discovery': 'service_load',
+  })
+  const files = Object.entries(connectors).map(([name, settings], at) =>
+    save(name, {
+      name,
+      'topic.prefix': name,
+      'connector.class': 'io.debezium.connector.postgresql.PostgresConnector',
+      'plugin.name': 'pgoutput',
+      'slot.name': `slot_${at}`,
+      'publication.name': `publication_${at}`,
+      'publication.autocreate.mode': 'filtered',
+      'database.hostname': '127.0.0.1',
+      'database.port': postgresPort,
+      'database.user': 'postgres',
+      'database.password': 'unused',
+      'database.dbname': 'postgres',
+      'skipped.operations': 'none',
+      'poll.interval.ms': 50,
+      ...settings,
+    }),
+  )
+  const main = await javaClass('org.apache.kafka.connect.cli.ConnectStandalone', { dependencies: DEPENDENCIES })
+  return main.launch([worker, ...files])
+}

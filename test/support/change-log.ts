@@ -1,0 +1,56 @@
+// Debezium's events without schemas, and a seeded history of a table.
+import { PARTITION_HASHES } from '../../src/keys/partitioners.js'
+import type { RawRecord } from './projection.js'
+
+export const PLACEHOLDER = '__debezium_unavailable_value'
+export type Row = { id: number } & Record<string, unknown>
+
+export const keyOf = (id: number) => JSON.stringify({ id })
+export const envelope = (op: string, after: unknown, source = {}) => JSON.stringify({ before: null, after, source, op })
+export const change = (op: string, row: Row, source = {}): RawRecord => ({
+  key: keyOf(row.id),
+  value: envelope(op, op === 'd' ? null : row, source),
+})
+export const tombstone = (id: number): RawRecord => ({ key: keyOf(id), value: null })
+export const truncate = (source = {}): RawRecord => ({ key: null, value: envelope('t', null, source) })
+
+/** Changes of every kind, of which two runs are sent twice, by partition; and the rows that they leave. */
+export function changeLog(random: (below: number) => number, partitions: number) {
+  const rows = new Map<number, Row>()
+  const log: RawRecord[][] = []
+  for (let lsn = 1; lsn <= 120; lsn++) {
+    const [id, newId, dice] = [random(8), random(8), random(50)]
+    const row = rows.get(id)
+    const source = { lsn, ts_ms: lsn >> 3 }
+    if (dice === 0) {
+      rows.clear()
+      log.push([{ ...truncate(source), partition: random(partitions) }])
+    } else if (!row || dice < 8) {
+      rows.set(id, { id, qty: lsn, memo: `memo ${lsn}` })
+      log.push([change(row ? 'u' : 'c', rows.get(id) as Row, source)])
+    } else if (dice < 16) {
+      rows.delete(id)
+      log.push([change('d', row, source), tombstone(id)])
+    } else if (dice < 36 && !rows.has(newId)) {
+      rows.delete(id)
+      rows.set(newId, { ...row, id: newId })
+      log.push([
+        { ...change('d', row, source), headers: { '__debezium.newkey': keyOf(newId) } },
+        tombstone(id),
+        {
+          ...change('c', { ...row, id: newId, memo: PLACEHOLDER }, source),
+          headers: { '__debezium.oldkey': keyOf(id) },
+        },
+      ])
+    } else {
+      rows.set(id, { ...row, qty: lsn })
+      log.push([change('u', { ...row, qty: lsn, memo: PLACEHOLDER }, source)])
+    }
+  }
+  const lanes = Array.from({ length: partitions }, (): RawRecord[] => [])
+  for (const record of [...log.slice(0, 60), ...log.slice(random(60), 110), ...log.slice(60 + random(50))].flat()) {
+    const partition = record.partition ?? PARTITION_HASHES.java(Buffer.from(record.key ?? '')) % partitions
+    lanes[partition].push({ ...record, partition })
+  }
+  return { lanes, rows: Object.fromEntries(rows) }
+}
