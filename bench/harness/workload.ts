@@ -41,6 +41,8 @@ export interface WriteOptions {
   compression?: 'none' | 'lz4' | 'zstd'
   /** Closes the segments, so that Kafka's cleaner may take them. */
   roll?: boolean
+  /** At full scale. */
+  records?: number
 }
 
 /** Starts a program of bench/java with the JVM's full compiler. */
@@ -59,7 +61,7 @@ export function loadJvm(bench: Bench): Promise<Child> {
 export async function writeWorkload(bench: Bench, address: string, options: WriteOptions = {}): Promise<Workload> {
   const { partitions = 6, compression = 'none', roll = false } = options
   const topic = uniqueName('workload')
-  const size = { records: bench.scaled(RECORDS), keys: bench.scaled(KEYS) }
+  const size = { records: bench.scaled(options.records ?? RECORDS), keys: bench.scaled(KEYS) }
   console.error(`Writing ${size.records} records to ${address}, compression ${compression}`)
   const client = await admin(bench, address)
   const config = {

@@ -59,6 +59,7 @@ export const MAX_OPEN_TABLES = 4
 /** For all open tables together. A larger topic can still be asked for one key. */
 export const MAX_TABLE_BYTES = 1024 * MiB
 /** A page that shows a table asks for it every second or, in a hidden tab, not at all. */
+export const TABLE_SHOWN_MS = 3000
 export const TABLE_IDLE_MS = 2 * 60_000
 
 /** Rows in one answer. */

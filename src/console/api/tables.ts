@@ -11,7 +11,14 @@ import type { TableStatus } from '../../table/status.js'
 import { keysOnly } from '../../table/stores/partial.js'
 import type { Table } from '../../table/table.js'
 import { failureOf } from '../http/failure.js'
-import { MAX_OPEN_TABLES, MAX_TABLE_BYTES, RECENT_CHANGES, ROWS_PER_PAGE, TABLE_IDLE_MS } from '../limits.js'
+import {
+  MAX_OPEN_TABLES,
+  MAX_TABLE_BYTES,
+  RECENT_CHANGES,
+  ROWS_PER_PAGE,
+  TABLE_IDLE_MS,
+  TABLE_SHOWN_MS,
+} from '../limits.js'
 import type { ReadStatus, TableView } from '../views.js'
 import type { ApiOptions, Formats } from './context.js'
 import { formattedText } from './shown.js'
@@ -181,6 +188,8 @@ export class Tables {
       } else if (open.isUsable) {
         const size = open.table.status.bytes
         if (count === MAX_OPEN_TABLES || bytes + size > MAX_TABLE_BYTES) {
+          // One that a page still shows says why it went. Otherwise pages would take turns at loading theirs.
+          if (performance.now() - open.askedAt > TABLE_SHOWN_MS) this.#open.delete(topic)
           void open.close(noRoom(topic))
         } else {
           count++

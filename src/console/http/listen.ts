@@ -26,6 +26,13 @@ export function isLoopbackName(host: string): boolean {
 }
 
 export async function listen({ host, port, orAnyPort, tls }: HttpOptions, site: Site): Promise<HttpServer> {
+  // To Node that means every address, and it is what an unset shell variable gives.
+  if (!host) {
+    throw new KeyfoldError('INVALID_OPTION', {
+      message: 'The HTTP host is empty.',
+      remedy: 'Give an address, such as 127.0.0.1.',
+    })
+  }
   if (!isLoopbackName(host) && !site.token) throw tokenNeeded(`It would listen on "${host}"`)
   if (!isLoopbackName(host) && !tls)
     site.logger.warn({ host }, 'Without TLS, the token crosses the network unencrypted')

@@ -7,6 +7,8 @@ import { pathToFileURL } from 'node:url'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { repoDir, tempDir } from '../../support/paths.js'
 import { launch, run } from '../../support/process.js'
+import { launchBrowser, visit } from '../console/browser.js'
+import { consoleUrl } from '../console/servers.js'
 
 const root = tempDir('package')
 const checkout = join(root.path, 'checkout')
@@ -66,6 +68,7 @@ test('npm start shows the example and keeps serving, also again and with its por
     const [, before, after] = /(\d+) bytes before, (\d+) bytes after/.exec(child.stdout)
     expect(Number(after)).toBeLessThan(before / 2)
     expect(child.stdout.match(/^ {2}user-\d/gm).join('')).toBe('  user-1  user-2  user-4  user-5  user-6')
+    expect(await (await fetch(`${await consoleUrl(child)}/api/topics`)).text()).toContain('user-preferences')
     expect(await child.stop('SIGINT')).toBe(0)
     return address
   }
@@ -91,6 +94,16 @@ describe('installed from a tarball', () => {
   })
 
   test('it does the main job', () => expectMainJob(dir))
+
+  test('its console works, and asks no other server for anything', async () => {
+    const bin = join(dir, 'node_modules/.bin/keyfold')
+    await run(bin, ['load', 'flags', '-', '--data', 'served'], { cwd: dir, env, input: '{"key":"beta","value":true}' })
+    await using server = launch(bin, ['serve', '--data', 'served', '--port', '0'], { cwd: dir, env })
+    await using browser = await launchBrowser()
+    await using tour = await visit(browser, `${await consoleUrl(server)}/#/topics/flags`)
+    await tour.page.getByRole('link', { name: 'beta' }).waitFor()
+    expect(tour.faults).toEqual([])
+  })
 
   test('publint finds nothing', async () => {
     const { stdout } = await run(join(checkout, 'node_modules/.bin/publint'), ['run', tarball, '--strict'])
