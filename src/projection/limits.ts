@@ -59,3 +59,7 @@ export const MAX_DIFFERENCES = 1_000
 
 /** Transactional ids that are fenced at once. Each takes a connection. */
 export const FENCES_IN_FLIGHT = 16
+
+/** PostgreSQL moves values out of line once a row passes about 2 kB. An array this long, or in a row this wide, may be. */
+export const TOAST_ARRAY_ITEMS = 32
+export const TOAST_ROW_BYTES = 2_000

@@ -37,9 +37,9 @@ export interface Applier {
   settle?(hasPassed: HasPassed): Promise<void>
 }
 
-/** Reads a source that has lost its start, looking for a point from which a replay is still whole. */
+/** Reads the source, looking for a later point from which a replay is still whole. */
 export interface SnapshotSearch {
-  see(record: Cursor): void
+  readonly see: (record: Cursor) => 'done'
   /** `cut` are the partitions whose oldest records are gone. */
   result(cut: readonly number[]): FromSnapshot | undefined
 }

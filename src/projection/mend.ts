@@ -71,11 +71,10 @@ export async function verify(cluster: Cluster, job: Job, signal: AbortSignal): P
   const before = await committed()
   const actual = await restore(cluster, topology.target, { signal })
   const after = await committed()
-  const replay = await Replay.open(cluster, job, topology, before, maxBytes, signal)
+  const replay = await Replay.upTo(cluster, job, topology, before, maxBytes, signal)
   try {
     // The destination was read at some time between the two, so what changed between them can't be judged.
     const unsettled = new Set<string>()
-    await replay.advance(before, signal)
     await replay.advance(after, signal, (key) => unsettled.add(key.toString('latin1')))
     const isLeftOut = (key: Buffer): boolean => unsettled.has(key.toString('latin1'))
     const lag = [...logEnds].reduce((sum, [partition, end]) => sum + Math.max(0, end - (after.get(partition) ?? 0)), 0)
@@ -116,8 +115,7 @@ async function rewrite(cluster: Cluster, job: Job, tenure: Tenure, signal: Abort
   try {
     const bookmarks = await readBookmarks(cluster, job, topology, { requireStable: true, signal })
     const ends = await listOffsets(cluster, job.from, partitions, 'stable', signal)
-    replay = await Replay.open(cluster, job, topology, ends, maxBytes, signal)
-    await replay.advance(ends, signal)
+    replay = await Replay.upTo(cluster, job, topology, ends, maxBytes, signal)
     const { ledger } = replay.stores
     const actual = await restore(cluster, topology.target, { signal })
     // A misplaced key leaves a tombstone in a partition that is not its own, which a part of the topic can't be read with.

@@ -1,3 +1,4 @@
+import { isKeyfoldError } from '../base/errors.js'
 import type { Cluster, TopicMetadata } from '../client/cluster.js'
 import { listOffsets } from '../client/offsets.js'
 import type { Fetched } from '../client/read/fetched.js'
@@ -36,7 +37,7 @@ async function readTo(
 /** The state that the source gives when it is read from its start, in memory only. */
 export class Replay {
   readonly stores: Stores
-  /** Set if the source has lost its start, and the replay begins at a snapshot. */
+  /** Set if the replay begins at a snapshot. */
   readonly snapshot: FromSnapshot | undefined
   readonly #job: Job
   readonly #source: Source
@@ -44,8 +45,11 @@ export class Replay {
   readonly #applier: Applier
   readonly #processor: Processor
 
-  /** Refuses a source that holds neither its whole history nor, before `ends`, a complete snapshot. */
-  static async open(
+  /**
+   * Replays up to `ends`. Refuses a source that holds neither its whole history nor a complete snapshot. A snapshot
+   * also gets past events from before a connector's settings were put right.
+   */
+  static async upTo(
     cluster: Cluster,
     job: Job,
     topology: Topology,
@@ -55,28 +59,41 @@ export class Replay {
   ): Promise<Replay> {
     const { source: topic, target } = topology
     const starts = await listOffsets(cluster, topic.name, indexesOf(topic), 'start', signal)
-    const cut = [...starts].filter(([, start]) => start > 0)
-    const search = cut.length > 0 ? job.logic.searchSnapshot?.() : undefined
-    if (search) {
-      const source = openSource(cluster, job, topic, starts)
-      const see = (record: Cursor): Outcome => {
-        search.see(record)
-        return 'done'
+    const cut = [...starts.keys()].filter((partition) => starts.get(partition) !== 0)
+    const attempt = async (snapshot?: FromSnapshot): Promise<Replay> => {
+      const [state, ledger] = [new State(maxBytes), new State(maxBytes)]
+      const stores = { state, ledger, isShared: false, targetPartitions: target.partitions.length }
+      const replay = new Replay(job, openSource(cluster, job, topic, starts), starts, stores, snapshot)
+      try {
+        await replay.advance(ends, signal)
+        return replay
+      } catch (error) {
+        replay.close()
+        throw error
       }
-      await readTo(source, ends, see, signal).finally(() => source.close())
     }
-    const snapshot = search?.result(cut.map(([partition]) => partition))
-    if (cut.length > 0 && !snapshot) {
-      const [[partition, start]] = cut
-      const lost = `"${topic.name}" has lost the records before offset ${start} of partition ${partition}`
-      throw historyIncomplete(
+    const search = job.logic.searchSnapshot?.()
+    let refusal: unknown
+    if (cut.length > 0) {
+      const lost = `"${topic.name}" has lost the records before offset ${starts.get(cut[0])} of partition ${cut[0]}`
+      refusal = historyIncomplete(
         search ? `${lost}, and no snapshot in it is provably complete.` : `${lost}.`,
         Boolean(search),
       )
+    } else {
+      try {
+        return await attempt()
+      } catch (error) {
+        if (!isKeyfoldError(error, 'VALUE_UNKNOWN', 'CONNECTOR_SETTING_NEEDED')) throw error
+        refusal = error
+      }
     }
-    const targetPartitions = target.partitions.length
-    const stores = { state: new State(maxBytes), ledger: new State(maxBytes), isShared: false, targetPartitions }
-    return new Replay(job, openSource(cluster, job, topic, starts), starts, stores, snapshot)
+    if (!search) throw refusal
+    const source = openSource(cluster, job, topic, starts)
+    await readTo(source, ends, search.see, signal).finally(() => source.close())
+    const snapshot = search.result(cut)
+    if (!snapshot) throw refusal
+    return attempt(snapshot)
   }
 
   private constructor(job: Job, source: Source, starts: Offsets, stores: Stores, snapshot: FromSnapshot | undefined) {

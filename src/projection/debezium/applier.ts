@@ -3,7 +3,7 @@ import { DELETED_ROW_MEMORY_MS } from '../limits.js'
 import type { Applier, Cursor, HasPassed, Outcome, Stores } from '../logic.js'
 import type { State } from '../state.js'
 import type { DebeziumOptions } from '../types.js'
-import { rowsLeftOut, settingNeeded, valueUnknown } from './errors.js'
+import { rowsLeftOut, settingNeeded } from './errors.js'
 import { type ChangeEvent, type Events, isKeyChange } from './events.js'
 import { Ledger, rowKeyOf, stampKeyOf } from './ledger.js'
 import { fillIn, rowText } from './rows.js'
@@ -16,6 +16,11 @@ export interface TableContext {
   resnapshot: DebeziumOptions['resnapshot']
   /** For a replay that begins at a snapshot. */
   since?: Snapshot
+}
+
+/** False too for an event without a position, by which the halves of a key change could find each other. */
+function isFirstDelivery(stamp: Stamp, held: Stamp | undefined): boolean {
+  return stamp.position !== UNKNOWN && !(held && !held.isRead && isSamePosition(held, stamp))
 }
 
 /**
@@ -55,7 +60,7 @@ export class TableApplier implements Applier {
       if (held && held.dropsTombstone !== dropsTombstone) ledger.setStamp(stampKey, { ...held, dropsTombstone })
     } else {
       const key = rowKeyOf(stampKey)
-      if (action === 'delete') this.#delete(cursor, key, stamp)
+      if (action === 'delete') this.#delete(cursor, key, stamp, held)
       else if (!this.#upsert(cursor, key, event, held)) return 'wait'
       ledger.setStamp(stampKey, stamp)
     }
@@ -81,9 +86,8 @@ export class TableApplier implements Applier {
     }
   }
 
-  #delete(cursor: Cursor, key: Buffer, stamp: Stamp): void {
-    const row = isKeyChange(cursor) && stamp.position !== UNKNOWN ? this.#rows.get(key) : undefined
-    if (row) this.#ledger.meet(stamp, row)
+  #delete(cursor: Cursor, key: Buffer, stamp: Stamp, held: Stamp | undefined): void {
+    if (isKeyChange(cursor) && isFirstDelivery(stamp, held)) this.#ledger.meet(stamp, this.#rows.get(key))
     this.#rows.set(key, null)
   }
 
@@ -93,19 +97,18 @@ export class TableApplier implements Applier {
     const ledger = this.#ledger
     const row = this.#context.events.row(event)
     const isMoved = isKeyChange(cursor)
-    const isRedelivered = held !== undefined && isSamePosition(held, stamp)
-    if (row.unchanged) {
+    if (!event.isPartial && !isMoved) row.doubtful = undefined
+    if (row.unchanged || row.doubtful) {
       // What the new key holds is this row only if it is no older than the change: a truncate may be on its way.
-      const isOwn = !isMoved || isRedelivered || (held?.isRead && logOrder(held, stamp) > 0)
+      const isOwn = !isMoved || (held && (held.isRead ? logOrder(held, stamp) > 0 : isSamePosition(held, stamp)))
       const earlier = isOwn ? this.#rows.get(key) : ledger.handedOver(stamp)
       // A connector that snapshots again also resends the log before that. This row was gone by the snapshot.
-      if (!earlier && !isMoved && this.#precedesSnapshot(stamp)) return true
+      if (!earlier && row.unchanged && !isMoved && this.#precedesSnapshot(stamp)) return true
       if (!earlier && isMoved && cursor.mayWait) return false
-      const unknown = fillIn(row, earlier)
-      if (unknown !== undefined) throw valueUnknown(unknown, isMoved)
+      fillIn(row, earlier, isMoved)
     }
     this.#rows.set(key, rowText(row))
-    if (isMoved && !isRedelivered && stamp.position !== UNKNOWN) ledger.meet(stamp)
+    if (isMoved && isFirstDelivery(stamp, held)) ledger.meet(stamp)
     return true
   }
 

@@ -231,6 +231,7 @@ describe.concurrent('shapes and types', () => {
       ['MicroTimestamp', '-1', '1969-12-31T23:59:59.999999'],
       ['MicroTimestamp', '253402300799999999', '9999-12-31T23:59:59.999999'],
       ['MicroTimestamp', '9223372036825200000', 'infinity'],
+      ['MicroTimestamp', '-9223372036854775808', '-infinity'],
       ['NanoTimestamp', '1700000000000000001', '2023-11-14T22:13:20.000000001'],
     ]
     const fields = cases.map(([name], at) => ({ name: `io.debezium.time.${name}`, field: `c${at}` }))
@@ -273,6 +274,29 @@ describe.concurrent('shapes and types', () => {
     ['neither a change event nor a row', { key: keyOf(1), value: '[1]' }],
   ])('stops with "%s"', async (text, event) => {
     await expect((await table()).project([event])).rejects.toThrow(text)
+  })
+
+  it('stops at a null that may be a large unchanged array, and is rebuilt from a later snapshot', async () => {
+    const { project, from, to } = await table()
+    const event = (op: string, ratios: number[] | null, more = {}) => {
+      const record = typed([{ field: 'ratios', type: 'array', items: { type: 'double' } }], '{}')
+      const payload = { op, after: { ratios }, ...more }
+      return { ...record, value: JSON.stringify({ ...JSON.parse(String(record.value)), payload }) }
+    }
+    const large = Array(400).fill(0.5)
+    const cleared = [
+      event('c', [0.5]),
+      event('u', null),
+      event('u', large),
+      event('u', null, { before: { ratios: large } }),
+    ]
+    expect(await project(cleared)).toEqual({ 1: { ratios: null } })
+    const unknown = { code: 'VALUE_UNKNOWN', details: { column: 'ratios', offset: 5 } }
+    await expect(project([event('u', large), event('u', null)])).rejects.toMatchObject(unknown)
+    await expect(kf.rebuildProjection({ from, to, debezium: true })).rejects.toMatchObject(unknown)
+    await writeRecords(kf, from, [event('r', large, { source: { snapshot: 'last' } })])
+    await kf.rebuildProjection({ from, to, debezium: true })
+    expect(await project([])).toEqual({ 1: { ratios: large } })
   })
 
   it('reads flattened events', async () => {

@@ -12,10 +12,9 @@ export function invalidEvent(message: string): KeyfoldError {
   })
 }
 
-export function valueUnknown(column: string, isKeyChange: boolean): KeyfoldError {
-  const earlier = isKeyChange ? 'the deletion of its old key was not found' : 'no earlier state of the row has it'
+export function valueUnknown(column: string, why: string): KeyfoldError {
   return new KeyfoldError('VALUE_UNKNOWN', {
-    message: `The value of the column "${column}" is unknown: the event holds Debezium's placeholder for an unchanged value, and ${earlier}.`,
+    message: `The value of the column "${column}" is unknown: ${why}.`,
     remedy:
       'Set REPLICA IDENTITY FULL on the table, take a new snapshot and use --rebuild; or leave the column out with --columns.',
     details: { column },

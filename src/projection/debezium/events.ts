@@ -18,6 +18,8 @@ export interface ChangeEvent {
   stamp: Stamp
   /** For a row of an initial or blocking snapshot. Incremental ones have no end, and count as changes. */
   snapshot: 'first' | 'middle' | 'last' | undefined
+  /** An update that comes without the old row, as all do unless the table has REPLICA IDENTITY FULL. */
+  isPartial: boolean
   after: unknown
   columns: Columns | undefined
 }
@@ -74,9 +76,10 @@ export class Events {
     const stamp = stampOf(cursor)
     const length = group.valueLength[index]
     const payload = length < 0 ? null : this.#values.read(group.buffer, group.valueStart[index], length)
-    if (payload === null) return { action: 'tombstone', stamp, snapshot: undefined, after: null, columns: undefined }
+    if (payload === null)
+      return { action: 'tombstone', stamp, snapshot: undefined, isPartial: false, after: null, columns: undefined }
     const isWrapped = isEnvelope(payload)
-    const { op, after, source } = isWrapped ? payload : unflatten(payload)
+    const { op, before, after, source } = isWrapped ? payload : unflatten(payload)
     const action = ACTIONS.get(op)
     if (!action)
       throw invalidEvent(`Its op is ${JSON.stringify(String(op).slice(0, 20))}, which Debezium doesn't write.`)
@@ -88,7 +91,14 @@ export class Events {
       stamp.timeMs = timeOf(source.ts_ms)
       if (stamp.isRead) snapshot = snapshotPart(source.snapshot)
     }
-    return { action, stamp, snapshot, after, columns: isWrapped ? shape?.after : shape?.own }
+    return {
+      action,
+      stamp,
+      snapshot,
+      isPartial: op === 'u' && !before,
+      after,
+      columns: isWrapped ? shape?.after : shape?.own,
+    }
   }
 
   /** The destination's key. */

@@ -36,17 +36,18 @@ class Search implements SnapshotSearch {
     this.#context = context
   }
 
-  see(record: Cursor): void {
+  readonly see = (record: Cursor): 'done' => {
     let event: ChangeEvent
     try {
       event = this.#context.events.read(record)
     } catch {
       // If it matters, the replay meets it again and says so.
-      return
+      return 'done'
     }
     if (!this.#oldest.has(record.partition)) this.#oldest.set(record.partition, event.stamp)
     this.#latest = trackSnapshot(this.#latest, event)
     if (this.#latest?.end) this.#finished = this.#latest
+    return 'done'
   }
 
   result(cut: readonly number[]): FromSnapshot | undefined {
@@ -55,7 +56,7 @@ class Search implements SnapshotSearch {
       const oldest = this.#oldest.get(partition)
       return Boolean(since && oldest && ((since.isMarked && oldest === since.start) || !isCovered(oldest, since)))
     }
-    if (!cut.every(hasAllRows)) return undefined
+    if (!since || !cut.every(hasAllRows)) return undefined
     const { resnapshot } = this.#context
     let ledger: Ledger
     return {

@@ -1,8 +1,9 @@
 import { invalidOption } from '../../client/groups/options.js'
 import { canonicalJson, parseJson, stringifyJson } from '../../codecs/exact-json.js'
+import { TOAST_ARRAY_ITEMS, TOAST_ROW_BYTES } from '../limits.js'
 import { isFields } from '../merge-patch.js'
 import type { DebeziumOptions } from '../types.js'
-import { invalidEvent, settingNeeded } from './errors.js'
+import { invalidEvent, settingNeeded, valueUnknown } from './errors.js'
 import { placeholderTest } from './placeholder.js'
 import type { Columns } from './schema.js'
 import {
@@ -26,6 +27,8 @@ export interface Row {
   fields: Fields
   /** The fields that hold the placeholder. */
   unchanged: string[] | undefined
+  /** The fields that hold a null which may mean the same. */
+  doubtful: string[] | undefined
 }
 
 function parsePicks(columns: readonly string[]): Pick[] {
@@ -93,7 +96,7 @@ export class Rows {
   /** It reuses `after`. */
   row(after: unknown, columns: Columns | undefined): Row {
     if (!isFields(after)) throw invalidEvent('It has no row.')
-    const row: Row = { fields: this.#picks ? {} : after, unchanged: undefined }
+    const row: Row = { fields: this.#picks ? {} : after, unchanged: undefined, doubtful: undefined }
     if (!this.#picks) for (const name in after) this.#put(row, name, name, after[name], columns)
     for (const { name, newName, isOptional } of this.#picks ?? []) {
       if (Object.hasOwn(after, name)) this.#put(row, name, newName, after[name], columns)
@@ -112,6 +115,9 @@ export class Rows {
       row.unchanged = [...(row.unchanged ?? []), newName]
       row.fields[newName] = null
       return
+    }
+    if (value === null && columns?.get(name)?.isNullIfUnchanged && !this.#types.has(name)) {
+      row.doubtful = [...(row.doubtful ?? []), newName]
     }
     const converted = this.#convert(name, value, columns)
     if (converted !== value || this.#picks) row.fields[newName] = converted
@@ -150,12 +156,26 @@ export function keyMissing(): unknown {
   return settingNeeded('It has no key.', "Give the table a primary key, or set the connector's message.key.columns.")
 }
 
-/** Copies the unchanged fields from an earlier state of the row. Returns the first that it lacks. */
-export function fillIn({ fields, unchanged = [] }: Row, earlier: Buffer | undefined): string | undefined {
+/** Copies the unchanged fields from an earlier state of the row, or throws. */
+export function fillIn(
+  { fields, unchanged = [], doubtful = [] }: Row,
+  earlier: Buffer | undefined,
+  isMoved: boolean,
+): void {
   const known = earlier?.length ? (parseJson(earlier.toString()) as Fields) : {}
-  const unknown = unchanged.find((name) => !Object.hasOwn(known, name))
-  if (unknown === undefined) for (const name of unchanged) fields[name] = known[name]
-  return unknown
+  for (const name of unchanged) {
+    if (Object.hasOwn(known, name)) fields[name] = known[name]
+    else {
+      const lack = isMoved ? "its old key's row was not found" : 'no earlier state of the row has it'
+      throw valueUnknown(name, `the event holds Debezium's placeholder for an unchanged value, and ${lack}`)
+    }
+  }
+  const fewestItems = (earlier?.length ?? 0) >= TOAST_ROW_BYTES ? 1 : TOAST_ARRAY_ITEMS
+  for (const name of doubtful) {
+    const items = known[name]
+    if (!Array.isArray(items) || items.length < fewestItems) continue
+    throw valueUnknown(name, 'for a large array of this type, Debezium writes null both for NULL and for no change')
+  }
 }
 
 export const rowText = ({ fields }: Row): string => stringifyJson(fields)

@@ -18,9 +18,11 @@ export interface Column {
   convert: Convert | undefined
   /** The default of a column that may be NULL. By default, converters write it in place of NULL. */
   standIn: unknown
+  /** An array of a type that has no placeholder: an unchanged TOAST value arrives as null. */
+  isNullIfUnchanged: boolean
 }
 
-/** By name. Those that need nothing are left out. */
+/** By name. */
 export type Columns = ReadonlyMap<string, Column>
 
 export interface Shape {
@@ -51,11 +53,16 @@ function converterOf({ type, name = '', parameters, items }: ConnectSchema): Con
   return TEMPORAL_TYPES.get(TYPE_NAMES.get(name) ?? '')
 }
 
+function lacksPlaceholder({ type = '', name = '' }: ConnectSchema): boolean {
+  return ['float', 'double', 'boolean', 'int16'].includes(type) || /Decimal|Time/.test(name)
+}
+
 function columnsOf(schema: ConnectSchema | undefined): Columns {
   const columns = new Map<string, Column>()
   for (const field of schema?.fields ?? []) {
     const column = { convert: converterOf(field), standIn: field.optional ? (field.default ?? undefined) : undefined }
-    if (column.convert || column.standIn !== undefined) columns.set(String(field.field), column)
+    const isNullIfUnchanged = field.items !== undefined && lacksPlaceholder(field.items)
+    columns.set(String(field.field), { ...column, isNullIfUnchanged })
   }
   return columns
 }
@@ -73,7 +80,7 @@ export function fromAvroSchema(avro: unknown, named = new Map<string, ConnectSch
   }
   if (!isFields(avro)) return {}
   const schema: ConnectSchema = {
-    type: String(avro.type),
+    type: avro['connect.type'] === 'int16' ? 'int16' : String(avro.type),
     name: avro['connect.name'] as string | undefined,
     parameters: avro['connect.parameters'] as Record<string, string> | undefined,
     default: avro['connect.default'],

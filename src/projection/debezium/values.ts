@@ -94,7 +94,6 @@ const INFINITIES = new Map<unknown, string>([
 ])
 const INFINITE_DAYS = new Map<unknown, string>([
   [2146033979, 'infinity'],
-  [-2147472692, 'infinity'],
   [-2147472691, '-infinity'],
 ])
 

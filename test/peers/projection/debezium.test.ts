@@ -37,7 +37,7 @@ it.each(BROKERS)('product-state equals SELECT * after crashes of connector and p
   const [from, stockFrom] = [`${db}.inventory.products`, `${flat}.inventory.stock`]
   for (const topic of [from, stockFrom]) await kf.topics.create(topic, { policy: 'delete', partitions: 3 })
   const connectors = {
-    [db]: { 'table.include.list': 'inventory.products' },
+    [db]: { 'table.include.list': 'inventory.products,inventory.readings' },
     [flat]: { 'table.include.list': 'inventory.stock', ...SCHEMALESS, ...FLATTENED },
   }
   const startConnect = () =>
@@ -74,7 +74,7 @@ it.each(BROKERS)('product-state equals SELECT * after crashes of connector and p
   await using snapshotting = await startConnect()
   await using first = await startProjection()
   await expectEqual(snapshotting, first)
-  await postgres.sql(changes(100))
+  await postgres.sql(`UPDATE inventory.readings SET site = 'b'; ${changes(100)}`)
   await expectEqual(snapshotting, first)
   await snapshotting.stop()
 
@@ -101,10 +101,14 @@ it.each(BROKERS)('product-state equals SELECT * after crashes of connector and p
   const records = await readRecords(kf, from)
   const events = records.flatMap(({ value, headers }) => (value ? [{ ...JSON.parse(value).payload, headers }] : []))
   expect(events.filter(({ op }) => op === 't')).toHaveLength(2)
-  expect(events.filter(({ source }) => source.snapshot === 'last')).toHaveLength(1)
+  expect(events.filter(({ source }) => source.snapshot?.startsWith('last'))).toHaveLength(1)
   const isMovedToast = ({ after, headers }: (typeof events)[number]) =>
     '__debezium.oldkey' in headers && after.description === '__debezium_unavailable_value'
   expect(events.filter(isMovedToast).length).toBeGreaterThan(5)
+
+  // Debezium has no placeholder for this type of array.
+  const readings = ['project', `${db}.inventory.readings`, uniqueName('reading-state'), ...cluster]
+  expect((await keyfold(readings, { allowFailure: true })).stderr).toContain('"ratios" is unknown')
 
   const stock = await select(SELECT_STOCK, ({ item, site }) => JSON.stringify({ item, site }))
   const stockCommand = ['project', stockFrom, stockTo, ...cluster]

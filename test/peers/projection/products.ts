@@ -2,23 +2,26 @@
 import { seeded } from '../../support/projection.js'
 
 /** Uncompressed, so that a few kilobytes are enough to be stored out of line. */
-const LARGE_COLUMNS = ['description', 'photo', 'tags', 'counts', 'ratios']
+const LARGE_COLUMNS = ['description', 'photo', 'tags', 'counts']
 
 export const SCHEMA = `
   CREATE SCHEMA inventory;
   CREATE TABLE inventory.products (
     id bigint PRIMARY KEY, name text NOT NULL, quantity integer DEFAULT 3, price numeric(24, 2), weight numeric,
     made date, opens time, seen timestamp, active boolean,
-    description text, photo bytea, tags text[], counts integer[], ratios double precision[]
+    description text, photo bytea, tags text[], counts integer[]
   );
   ${LARGE_COLUMNS.map((column) => `ALTER TABLE inventory.products ALTER ${column} SET STORAGE EXTERNAL;`).join('\n')}
   CREATE TABLE inventory.stock (site text, item integer, price numeric(8, 2), note text, PRIMARY KEY (site, item));
-  ALTER TABLE inventory.stock ALTER note SET STORAGE EXTERNAL;`
+  ALTER TABLE inventory.stock ALTER note SET STORAGE EXTERNAL;
+  CREATE TABLE inventory.readings (id integer PRIMARY KEY, site text, ratios double precision[]);
+  ALTER TABLE inventory.readings ALTER ratios SET STORAGE EXTERNAL;
+  INSERT INTO inventory.readings VALUES (1, 'a', array_fill(0.5::float8, ARRAY[400]));`
 
 /** `SELECT *`, with decimals as strings and bytes in base64, as a projection spells them. */
 export const SELECT_PRODUCTS = `
   SELECT to_jsonb(p) || jsonb_build_object(
-    'price', price::text, 'weight', weight::text, 'photo', translate(encode(photo, 'base64'), E'\\n', '')
+    'price', price::text, 'weight', trim_scale(weight)::text, 'photo', translate(encode(photo, 'base64'), E'\\n', '')
   ) FROM inventory.products p`
 
 export const SELECT_STOCK = `SELECT to_jsonb(s) || jsonb_build_object('price', price::text) FROM inventory.stock s`
@@ -51,7 +54,6 @@ export function workload(seed: number): (statements: number) => string {
     photo: () => pick(`convert_to(${large()}, 'UTF8')`, 'NULL'),
     tags: () => pick(`ARRAY[${large()}, 'b']`, "'{}'"),
     counts: () => pick(`array_fill(${random(1000)}, ARRAY[700])`, 'NULL'),
-    ratios: () => pick(`array_fill(${random(1000)}.5::float8, ARRAY[400])`, 'NULL'),
   }
   const columns = Object.keys(values)
   function statement(): string {
