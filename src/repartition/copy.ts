@@ -1,4 +1,5 @@
-import { Pacer, sleep } from '../base/async.js'
+import { setImmediate as nextTurn } from 'node:timers/promises'
+import { sleep } from '../base/async.js'
 import { listOffsets } from '../client/offsets.js'
 import { topicRecreated } from '../client/read/history.js'
 import { sourceOffsets } from './checkpoint.js'
@@ -26,7 +27,6 @@ export async function copy(job: Job, writer: CopyWriter, options: CopyOptions): 
   // Without compaction records are events, and writing one again would make it happen twice.
   const joiner = job.config.compact ? new Joiner(job, options.home) : undefined
   const merge = new Merge(job, writer.checkpoint.positions)
-  const pacer = new Pacer()
   let isFollowing = options.followUntil?.aborted === false
   let hasCaughtUp = false
 
@@ -81,8 +81,8 @@ export async function copy(job: Job, writer: CopyWriter, options: CopyOptions): 
       signal.throwIfAborted()
       if (isPausing) await sleep(FOLLOW_PAUSE_MS, signal)
       if (outcome === 'stopped') await joiner?.survey(sourceOffsets(writer.checkpoint))
-      else if (outcome !== 'more') await merge.fetch(signal)
-      else if (pacer.due) await pacer.rest()
+      else if (outcome === 'more') await nextTurn().then(() => merge.topUp(signal))
+      else await merge.fetch(signal)
     }
   } finally {
     merge.close()

@@ -1,6 +1,8 @@
 // The destination's creation and settings.
 import { KeyfoldError } from '../base/errors.js'
-import type { TopicDescription, Topics } from '../client/topics.js'
+import type { Cluster } from '../client/cluster.js'
+import { type TopicDescription, Topics } from '../client/topics.js'
+import { Code } from '../protocol/codes.js'
 import { parseTopicConfig } from '../protocol/topic-config.js'
 import type { RepartitionOptions } from './types.js'
 
@@ -39,12 +41,17 @@ export function startingSettings(source: TopicDescription): Record<string, strin
 
 /** Creates the destination if it is missing. One that exists is not changed. */
 export async function ensureDestination(
-  topics: Topics,
+  cluster: Cluster,
   source: TopicDescription,
   name: string,
   { partitions, replicationFactor = source.partitions[0].replicas.length, signal }: RepartitionOptions,
 ): Promise<TopicDescription> {
-  await topics.create(name, { partitions, replicationFactor, config: startingSettings(source), ifMissing: true })
+  const topics = new Topics(cluster)
+  // Asked first, since Kafka refuses a user who may not create topics even if this one exists.
+  const [found] = (await cluster.retry(() => cluster.metadata([name]), signal)).topics
+  if (found?.errorCode !== Code.None) {
+    await topics.create(name, { partitions, replicationFactor, config: startingSettings(source), ifMissing: true })
+  }
   const destination = await topics.describe(name, { signal })
   if (destination.partitions.length === partitions) return destination
   throw new KeyfoldError('DESTINATION_MISMATCH', {

@@ -46,9 +46,8 @@ export async function repartition(
   const { partitions, partitioner = 'java' } = checkOptions(source, destination, options)
   const place = placerOf(partitioner, partitions)
   const signal = options.signal ?? cluster.closed
-  const topics = new Topics(cluster)
-  const original = await topics.describe(source, { signal })
-  const existing = await ensureDestination(topics, original, destination, options)
+  const original = await new Topics(cluster).describe(source, { signal })
+  const existing = await ensureDestination(cluster, original, destination, options)
   const job: Job = {
     cluster,
     source: await cluster.topic(source, signal),

@@ -59,6 +59,12 @@ export class Merge {
     }
   }
 
+  /** Takes in an answer if one has come, and asks for more, so that lanes fill while the merge goes on. */
+  topUp(signal: AbortSignal): Promise<void> {
+    this.#reader.wake()
+    return this.fetch(signal)
+  }
+
   /** Hands over the next records. `starved` needs a `fetch`, and `drained` has reached the ends. */
   step(take: RecordTaker): 'more' | 'stopped' | 'starved' | 'drained' {
     const lanes = this.#lanes

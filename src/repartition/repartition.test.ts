@@ -2,8 +2,12 @@ import fc from 'fast-check'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { readAll } from '../../test/support/read-all.js'
 import { copyFixture, repartitionSuite } from '../../test/support/repartition-suite.js'
+import { readTopicConfig } from '../client/configs.js'
 import { TransactionalWriter } from '../client/write/transactions.js'
 import { startTestBroker } from '../testing/index.js'
+import { readCheckpoint } from './checkpoint.js'
+import { placerOf } from './placement.js'
+import { verify } from './verify.js'
 
 let broker
 let kf
@@ -99,4 +103,44 @@ test('an open transaction in the source holds nothing up, and the result says th
   await open.close()
   expect(await f.run(2)).toMatchObject({ copied: 1, isCaughtUp: true })
   expect(await readAll(kf, f.destination)).toHaveLength(3)
+})
+
+test('a split key whose winner retention has taken from the source is no difference', async () => {
+  const f = await copyFixture(kf, 2, { policy: 'delete' })
+  await f.send(
+    [0, 1].map((partition) => ({ key: 'split', value: `${partition}`, partition, timestamp: f.t + partition })),
+  )
+  await f.run(3)
+  await kf.topics.deleteRecords(f.source, { 1: 1 })
+  expect(await f.run(3)).toMatchObject({ copied: 0, verifiedKeys: 0 })
+})
+
+test('a key that is written and cleaned during the verification is not compared', async () => {
+  await using own = await startTestBroker()
+  const connection = await own.connect()
+  const f = await copyFixture(connection, 1)
+  await f.send(['a', 'b'].map((key) => ({ key, value: '1' })))
+  await f.run(2)
+  await f.send([{ key: 'a', value: '2' }])
+  await own.compact(f.source)
+  const { cluster } = connection
+  const job = {
+    cluster,
+    source: await cluster.topic(f.source),
+    destination: await cluster.topic(f.destination),
+    config: await readTopicConfig(cluster, f.source),
+    place: placerOf('java', 2),
+    report: () => {},
+  }
+  const verdict = await verify(job, await readCheckpoint(job, 'java', { requireStable: true }), {})
+  expect(verdict).toMatchObject({ verifiedKeys: 1, examples: [] })
+})
+
+test('a destination that has lost an event fails the verification, also if no key shows it', async () => {
+  const f = await copyFixture(kf, 1, { policy: 'delete' })
+  await f.send(['1', '2'].map((value) => ({ key: 'a', value })))
+  await f.run(1)
+  await kf.topics.configure(f.destination, { 'cleanup.policy': 'compact' })
+  await broker.compact(f.destination)
+  await expect(f.run(1)).rejects.toThrow('Their records differ')
 })

@@ -1,6 +1,7 @@
 // Restores topics to fingerprints in bounded memory, a share of the keys at a time.
 import { Pacer } from '../base/async.js'
 import type { Cluster } from '../client/cluster.js'
+import { LONG_TURN_BYTES } from '../client/limits.js'
 import type { Progress } from '../client/read/read-topic.js'
 import { hashBytes } from '../keys/bytes.js'
 import type { RecordGroup } from '../protocol/records.js'
@@ -110,15 +111,10 @@ export async function* restoreInShares(
         const passed = low + ((share.high - low) * (at + done / total)) / sources.length
         onProgress?.({ done: Math.round((passed / HASHES) * total), total })
       }
-      await scan(
-        cluster,
-        topic,
-        { signal, onProgress: report, turnBytes: Number.POSITIVE_INFINITY },
-        (group, partition) => {
-          const limit = boundary ? (boundary.get(partition) ?? 0) : Number.POSITIVE_INFINITY
-          share.fold(share.states[at], group, partition, limit)
-        },
-      )
+      await scan(cluster, topic, { signal, onProgress: report, turnBytes: LONG_TURN_BYTES }, (group, partition) => {
+        const limit = boundary ? (boundary.get(partition) ?? 0) : Number.POSITIVE_INFINITY
+        share.fold(share.states[at], group, partition, limit)
+      })
     }
     yield share.states
     width = share.high - low

@@ -84,6 +84,7 @@ class Judge {
     if (source?.isMarked || copy?.isMarked) return
     const { verdict } = this
     const difference = this.#differenceOf(source, copy)
+    if (difference === 'expired') return
     if (difference) {
       const key = ((source ?? copy) as State).index.key()
       verdict.differences[difference]++
@@ -98,27 +99,40 @@ class Judge {
     }
   }
 
-  #differenceOf(source: State | undefined, copy: State | undefined): Difference | undefined {
+  #differenceOf(source: State | undefined, copy: State | undefined): Difference | 'expired' | undefined {
     const { config, place } = this.#job
     if (!copy) {
       if (!source?.isLive) return undefined
       const mayHaveExpired = config.retentionBytes >= 0 || source.index.timestamp < this.#expiredBeforeMs
-      return this.#isDestinationTrimmed && mayHaveExpired ? undefined : 'missing'
+      return this.#isDestinationTrimmed && mayHaveExpired ? 'expired' : 'missing'
     }
     const { index } = copy
     if (copy.isSplit || place(index.buffer, index.keyStart, index.keyLength) !== index.partition) return 'misplaced'
     if (!source?.isLive && !copy.isLive) return undefined
-    if (!source) {
-      const mayHaveExpired = !config.compact || index.timestamp < this.#expiredBeforeMs
-      return this.#isSourceTrimmed && mayHaveExpired ? undefined : 'extra'
-    }
+    const mayHaveExpired = this.#isSourceTrimmed && (!config.compact || index.timestamp < this.#expiredBeforeMs)
+    if (!source) return mayHaveExpired ? 'expired' : 'extra'
     if (sameBytes(source.index.view, source.index.valueStart, index.view, index.valueStart, index.valueLength)) {
       return undefined
     }
     // Events are merged and never written again, so any partition's last may end last.
     if (!config.compact && source.loserPayloads().some((payload) => payload.equals(index.value()))) return undefined
+    // Retention can take a split key's winner from the source, and leave an older record in another partition.
+    if (mayHaveExpired && index.timestamp > source.index.timestamp) return 'expired'
     return !source.isLive ? 'extra' : copy.isLive ? 'different' : 'missing'
   }
+}
+
+/** A commit is answered before its markers are written, and only they let a reader see the records. */
+function untilReadable({ cluster, destination, signal }: Job, { ends }: Checkpoint): Promise<void> {
+  return cluster.retry(async () => {
+    const stable = await listOffsets(cluster, destination.name, partitionsOf(destination), 'stable', signal)
+    if (ends.every((end, partition) => end <= (stable.get(partition) ?? 0))) return
+    throw new KeyfoldError('DESTINATION_NOT_READABLE', {
+      message: `An open transaction hides copied records in "${destination.name}".`,
+      remedy: 'Check that nothing else writes to it, and run again.',
+      details: { retriable: true },
+    })
+  }, signal)
 }
 
 /** With a `mender`, each difference is put right once it is found. */
@@ -129,6 +143,7 @@ export async function verify(
 ): Promise<Verdict> {
   const { cluster, source, destination, signal } = job
   const judge = new Judge(job, mender)
+  await untilReadable(job, checkpoint)
   const sources = [
     { topic: source.name, boundary: sourceOffsets(checkpoint) },
     { topic: destination.name, boundary: new Map(checkpoint.ends.entries()) },

@@ -73,7 +73,7 @@ export function repartitionSuite(connection) {
     test("keeps each key's order, timestamps, headers and tombstones, and leaves the source alone", async () => {
       const kf = connection()
       const f = await fixture(3, { config: { 'delete.retention.ms': 123_456_789 } })
-      await f.send([...history(f.t, 300), { key: 'pump-2', value: 'old' }, { key: '', value: 'empty key' }])
+      await f.send([...history(f.t, 300), { key: 'plain', value: 'no headers' }, { key: '', value: 'empty key' }])
       const [before, records] = [await kf.topics.describe(f.source), await readAll(kf, f.source)]
       const result = await f.run(4)
       const state = await f.state(f.source)
@@ -88,10 +88,6 @@ export function repartitionSuite(connection) {
       const copied = await f.copied()
       expect(byKey(copied)).toEqual(byKey(records))
       expect(copied.filter(({ key, partition }) => partition !== java(key, 4))).toEqual([])
-      // "Partitions added"
-      expect([records, copied].map((all) => all.filter(({ key }) => key === 'pump-2').map((r) => r.partition))).toEqual(
-        [[0], [3]],
-      )
       expect(await kf.topics.describe(f.source)).toEqual(before)
       expect((await kf.topics.describe(f.destination)).overrides).toEqual(before.overrides)
       expect(await f.run(4)).toMatchObject({ copied: 0, resumed: true })
@@ -247,6 +243,19 @@ export function repartitionSuite(connection) {
       expect(await outcome).toMatchObject({ code: 'REPARTITION_FENCED' })
       await second.cutOver()
       expect(await f.copied()).toHaveLength(100)
+    })
+
+    test.each(['source', 'destination'])('to go on when the %s is recreated under it', async (which) => {
+      const { topics } = connection()
+      const f = await fixture(1)
+      await f.send(history(f.t, 10))
+      const following = await f.follow(1)
+      await topics.delete(f[which])
+      await topics.create(f[which], { policy: 'compact', partitions: 1 })
+      await f.send(history(f.t, 20))
+      await expect(following.cutOver()).rejects.toMatchObject({
+        code: expect.stringMatching(/^TOPIC_(RECREATED|NOT_FOUND)$/),
+      })
     })
 
     test('a recreated source, but starts afresh on a recreated destination', async () => {
