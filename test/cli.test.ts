@@ -201,6 +201,24 @@ describe('on a cluster', () => {
     )
     expect(await cli('get avro -5 --key-format int32')).toEqual(failure(1, 'partition 0, offset 0 is not in the json'))
   })
+
+  test('an Avro key is found and deleted under any schema id', async () => {
+    using dir = tempDir()
+    const registry = await startFakeRegistry()
+    await using _stop = { [Symbol.asyncDispose]: registry.stop }
+    const fields = ['a', 'b'].map((name) => ({ name, type: 'int' }))
+    const [first, second] = [fields, fields.toReversed()].map((fields, i) => {
+      writeFileSync(join(dir.path, `${i}.avsc`), JSON.stringify({ type: 'record', name: 'Key', fields }))
+      return {
+        more: ['--key-format', 'avro', '--schema-registry', registry.url, '--key-schema', join(dir.path, `${i}.avsc`)],
+      }
+    })
+    await kf.topics.create('avro-keys', { policy: 'compact' })
+    await cli('set avro-keys {"a":1,"b":2} 7', first)
+    expect((await cli('get avro-keys {"a":1,"b":2}', second)).stdout).toBe('7\n')
+    await cli('delete avro-keys {"a":1,"b":2}', second)
+    expect((await cli('restore avro-keys --count --key-format base64')).stdout).toBe('0\n')
+  })
 })
 
 describe('serve', () => {

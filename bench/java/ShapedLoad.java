@@ -36,6 +36,8 @@ public class ShapedLoad {
     config.put("bootstrap.servers", shape.get("address").asText());
     config.put("compression.type", shape.path("compression").asText("none"));
     config.put("batch.size", shape.path("batchBytes").asInt(16384));
+    // The producer slows to a crawl when a great many batches wait.
+    if (shape.has("batchBytes")) config.put("buffer.memory", 64 * 1024);
     if (perTransaction > 0) config.put("transactional.id", topic + "-" + seed);
     var random = new SplittableRandom(seed);
     var failure = new CompletableFuture<Void>();

@@ -18,7 +18,7 @@ const USUAL = { records: 2_000_000, keys: 400_000, partitions: 6 }
 const SHAPES: Record<string, Partial<typeof USUAL> & Record<string, unknown>> = {
   '1,000 records': { records: 1000, keys: 200 },
   'values of varying length': {},
-  'one record per batch': { records: 500_000, keys: 100_000, batchBytes: 1 },
+  'one record per batch': { records: 300_000, keys: 60_000, batchBytes: 1 },
   gzip: { compression: 'gzip' },
   snappy: { compression: 'snappy' },
   '10 KB values': { records: 100_000, keys: 20_000, valueBytes: 10_000 },

@@ -4,5 +4,6 @@ import type { Format } from './format.js'
 
 /** Codecs for a table of undecoded bytes, which still takes a key's spellings for one key as its format does. */
 export function rawCodecs({ codec }: Format): { key: Codec<Buffer>; value: Codec<Buffer> } {
-  return { key: { ...bytes(), canonical: codec.canonical?.bind(codec) }, value: bytes() }
+  const spellings = { canonical: codec.canonical?.bind(codec), prepareDecode: codec.prepareDecode?.bind(codec) }
+  return { key: { ...bytes(), ...spellings }, value: bytes() }
 }
