@@ -20,7 +20,7 @@ const SCAN_TIMEOUT_MS = 600_000
 async function firstPaintMs(url: string): Promise<number> {
   await using browser = await launchBrowser()
   await using tour = await visit(browser, url)
-  const painted = await tour.page.waitForFunction('document.querySelector(".strip") && performance.now()')
+  const painted = await tour.page.waitForFunction(() => document.querySelector('.strip') && performance.now())
   return Number(await painted.jsonValue())
 }
 

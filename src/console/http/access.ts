@@ -3,7 +3,7 @@ import { createHash, timingSafeEqual } from 'node:crypto'
 import type { MiddlewareHandler } from 'hono'
 import { secureHeaders } from 'hono/secure-headers'
 import { KeyfoldError } from '../../base/errors.js'
-import { isLoopbackName } from './listen.js'
+import { isLoopbackName } from './loopback.js'
 
 const SELF = ["'self'"]
 const NONE = ["'none'"]

@@ -1,10 +1,11 @@
 // The HTTP port. Until its first request it is a bare socket, so that a process that is never asked pays nothing more.
 import { once } from 'node:events'
-import { type AddressInfo, isIPv4 } from 'node:net'
+import type { AddressInfo } from 'node:net'
 import type { SecureContextOptions } from 'node:tls'
 import { KeyfoldError, problemOf } from '../../base/errors.js'
 import { lazy } from '../../base/lazy.js'
 import { MAX_CONNECTIONS } from '../limits.js'
+import { isLoopbackName } from './loopback.js'
 import type { Site } from './site.js'
 
 export interface HttpOptions {
@@ -18,11 +19,6 @@ export interface HttpOptions {
 export interface HttpServer {
   url: string
   close(): Promise<void>
-}
-
-/** By the name alone: what any other name resolves to can change. */
-export function isLoopbackName(host: string): boolean {
-  return ['localhost', '::1', '[::1]'].includes(host) || (isIPv4(host) && host.startsWith('127.'))
 }
 
 export async function listen({ host, port, orAnyPort, tls }: HttpOptions, site: Site): Promise<HttpServer> {

@@ -44,7 +44,7 @@ export function Chart({ label, tone, seconds, values, format, max }: ChartProps)
         {
           ...axis,
           size: 24,
-          space: 90,
+          space: 64,
           grid: { show: false },
           incrs: STEPS_S,
           values: (_plot, ticks, _axis, _space, step) => ticks.map((tick) => timeLabel(tick, step)),

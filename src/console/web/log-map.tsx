@@ -87,6 +87,7 @@ function Strip({ log, map, hasRegions }: { log: PartitionView; map?: MapColumns;
     setCursor(to)
   }
   const between = (from: number, to: number) => ({ x: x(from), width: Math.max(0, x(to) - x(from)) })
+  const unreadX = x(map?.edges.at(-1) ?? startOffset)
   const bounds = [startOffset, firstDirtyOffset, firstUncleanableOffset, endOffset]
   return (
     <div class="strip">
@@ -106,7 +107,7 @@ function Strip({ log, map, hasRegions }: { log: PartitionView; map?: MapColumns;
         onKeyDown={step}
       >
         <svg class="columns" viewBox={`0 0 ${WIDTH} ${HEIGHT}`} preserveAspectRatio="none" aria-hidden="true">
-          <rect class="unread" {...between(map?.edges.at(-1) ?? startOffset, endOffset)} height={HEIGHT} />
+          <rect class="unread" x={unreadX} width={WIDTH - unreadX} height={HEIGHT} />
           {paths?.map((path, index) => (
             <path key={KINDS[index][0]} class={KINDS[index][0]} d={path} />
           ))}
