@@ -6,7 +6,7 @@ import { groupsOnTopic } from '../client/groups/admin.js'
 import { listOffsets } from '../client/offsets.js'
 import type { PartitionerName } from '../keys/partitioners.js'
 import { isCopyGroup } from './checkpoint.js'
-import { partitionsOf } from './job.js'
+import { jobSignal, partitionsOf } from './job.js'
 import { placerOf, sampleHabits } from './placement.js'
 import { hasUnread, notBefore } from './scan.js'
 import { restoreInShares, type StateOptions } from './states.js'
@@ -40,7 +40,10 @@ async function checkNoKeys(
   options: GrowthOptions,
 ): Promise<void> {
   const { name } = topic
-  const partitioner = options.partitioner ?? (await sampleHabits(cluster, topic, options.signal)).partitioner ?? 'java'
+  const partitioner =
+    options.partitioner ??
+    (await sampleHabits(cluster, topic, jobSignal(cluster, options.signal))).partitioner ??
+    'java'
   const place = placerOf(partitioner, partitions)
   let keys = 0
   let splitKeys = 0

@@ -18,7 +18,7 @@ import {
   releasedSettings,
   startingSettings,
 } from './destination.js'
-import { type Job, type Offsets, partitionsOf } from './job.js'
+import { type Job, jobSignal, type Offsets, partitionsOf } from './job.js'
 import { TRANSACTION_TIMEOUT_MS } from './limits.js'
 import { Mender } from './mend.js'
 import { placerOf, sampleHabits } from './placement.js'
@@ -45,7 +45,7 @@ export async function repartition(
 ): Promise<RepartitionResult> {
   const { partitions, partitioner = 'java' } = checkOptions(source, destination, options)
   const place = placerOf(partitioner, partitions)
-  const signal = options.signal ?? cluster.closed
+  const signal = jobSignal(cluster, options.signal)
   const original = await new Topics(cluster).describe(source, { signal })
   const existing = await ensureDestination(cluster, original, destination, options)
   const job: Job = {

@@ -55,6 +55,9 @@ test('a topic that grew from 6 to 12 partitions is mended by a copy that is kill
   expect((await findings(source)).map(({ id }) => id)).toContain('split-keys')
   expect(new Map(await kf.table(source, { value: string(), readOnly: true }))).toEqual(model)
 
+  const tooMany = await cli('topics', 'alter', source, '--partitions', '24')
+  expect(tooMany.stderr).toMatch(/^error: .*\n.*\(KEYS_WOULD_SPLIT\)\n$/)
+
   const args = ['repartition', source, destination, '--partitions', '12', ...on()]
   await using first = await launchKeyfold([...args, '--follow'])
   // It is killed with records committed and, nearly always, a transaction open.
