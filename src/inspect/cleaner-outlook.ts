@@ -118,6 +118,7 @@ function describeWait(
       return `The newest records are in the active segment, which is never cleaned. It closes ${closes}.`
     }
     case 'below-ratio': {
+      if (config.minDirtyRatio >= 1 && !until) return 'min.cleanable.dirty.ratio is 1, which no log passes.'
       const ratio = `The dirty ratio is ${percent(state.dirtyRatio)}, and must pass ${percent(config.minDirtyRatio)}.`
       return `${ratio} ${until ? `Failing that, a clean starts ${until}.` : 'Only more writes will start a clean.'}`
     }

@@ -1,6 +1,6 @@
 import { execFileSync } from 'node:child_process'
 import { Readable } from 'node:stream'
-import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from 'vitest'
 import {
   alarming,
   DAY_MS,
@@ -16,9 +16,10 @@ import {
   uuid,
   write,
 } from '../../test/support/inspect.js'
+import { startFakeRegistry } from '../../test/support/registry.js'
 import { commitOffsets } from '../client/groups/offsets.js'
 import { TransactionalWriter } from '../client/write/transactions.js'
-import { json, type Keyfold } from '../index.js'
+import { avro, json, type Keyfold, schemaRegistry } from '../index.js'
 import { startTestBroker, type TestBroker } from '../testing/index.js'
 
 let broker: TestBroker
@@ -51,7 +52,7 @@ describe('after a clean', () => {
     expect(stats).toMatchObject({ records: 200, liveKeys: 200, replaced: 0, removed: 400, freeableBytes: 0 })
   })
 
-  test.each(FAULTY.filter(({ title }) => ['keyed by status', 'an audit trail'].includes(title)))(
+  test.each(FAULTY.filter(({ title }) => ['keyed by status', 'an audit trail', 'order events'].includes(title)))(
     '$id is an error, since records are gone',
     async (spec) => {
       const topic = await makeTopic(kf, spec)
@@ -155,6 +156,29 @@ test("values are checked with the caller's codec", async () => {
     severity: 'error',
     evidence: { examples: [{ key: 'odd', note: '"id is no number"' }] },
   })
+})
+
+test('Avro keys are shown, and Avro values checked and compared as keys', async () => {
+  const fake = await startFakeRegistry()
+  onTestFinished(() => fake.stop())
+  const fields = [
+    { name: 'store', type: 'int' },
+    { name: 'deleted', type: 'boolean' },
+  ]
+  const writing = schemaRegistry({ url: fake.url })
+  const key = avro<string>({ registry: writing, schema: '"string"' })
+  const value = avro({ registry: writing, schema: JSON.stringify({ type: 'record', name: 'Order', fields }) })
+  const topic = await makeTopic(kf, { rows: [] })
+  await using producer = kf.producer({ key, value })
+  await Promise.all(times(30, (i) => producer.send({ topic, key: `o${i}`, value: { store: i % 3, deleted: i === 7 } })))
+  const options = { keyFormat: 'avro', valueFormat: 'avro', registry: schemaRegistry({ url: fake.url }) } as const
+  expect((await kf.doctor(topic, options)).findings).toMatchObject([
+    { id: 'failed-deletes', evidence: { count: 1, examples: [{ key: expect.stringContaining('o7') }] } },
+  ])
+  expect((await kf.keys(topic, { ...options, candidates: ['store'] })).candidates).toMatchObject([
+    { keys: 3, missing: 0 },
+  ])
+  expect((await kf.doctor(topic)).findings).toEqual([])
 })
 
 describe("users' keys stay text", () => {

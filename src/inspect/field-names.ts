@@ -52,13 +52,15 @@ export const isDeletedTime = named(/^deleted (at|on)$/)
 export const isBookkeeping = (field: string): boolean =>
   isOwnId(field) || isMessageId(field) || isVersion(field) || isTime(field) || isEventType(field)
 
-/** Whether `orderId` is the id of what the topic `shop.orders` is about. */
+const ASPECT =
+  /^(state|status|preferences?|prefs|settings|config|profiles?|balances?|latest|current|snapshots?|table|changelog|updates|changes|events|topic|v\d+)$/
+
+/** Whether `userId` is the id of what the topic is about: so in `users` and `user-settings`, and not in `user-orders`. */
 export function isSubjectId(field: string, topic: string): boolean {
   const subject = /(\p{L}{3,}?) ?(id|uuid)$/u.exec(wordsOf(field))?.[1]
   const forms = subject ? [subject, `${subject}s`, `${subject}es`, subject.replace(/y$/, 'ies')] : []
-  return wordsOf(topic)
-    .split(' ')
-    .some((word) => forms.includes(word))
+  const words = wordsOf(topic).split(' ')
+  return words.some((word, at) => forms.includes(word) && words.slice(at + 1).every((later) => ASPECT.test(later)))
 }
 
 /** Fields that may identify an entity, the likeliest first. */

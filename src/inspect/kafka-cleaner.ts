@@ -48,8 +48,10 @@ export function inferCleanerState(log: SeenLog, config: TopicConfig, nowMs: numb
       return isDue ? [null] : ['below-ratio', deadlineMs]
     }
     if (blocked && !isUnstable(blocked)) return ['min-lag', blocked.maxTimestamp + config.minLagMs]
-    if (blocked || stableOffset < endOffset) return ['open-transaction']
-    if (active) return ['active-segment', active.firstTimestamp + Math.min(config.segmentMs, config.maxLagMs)]
+    const rollMs = active ? active.firstTimestamp + Math.min(config.segmentMs, config.maxLagMs) : nowMs
+    // A scan stops at an open transaction, so the last segment that it saw may have closed, if its time is up.
+    if (blocked || ((active?.nextOffset ?? stableOffset) < endOffset && rollMs <= nowMs)) return ['open-transaction']
+    if (active) return ['active-segment', rollMs]
     const horizonMs = closed.reduce((first, one) => Math.min(first, one.horizonMs), Number.POSITIVE_INFINITY)
     return Number.isFinite(horizonMs) ? ['tombstone-retention', horizonMs] : ['nothing-dirty']
   }

@@ -18,6 +18,7 @@ const COPY_BYTES = 24
 
 /** The index's header and slots, and padding. */
 const ENTRY_OVERHEAD_BYTES = 44
+const SLACK = 1.125
 const MAX_COUNT = 2 ** 32 - 1
 const TWO_32 = 2 ** 32
 const SOME_VALUE = Buffer.alloc(0)
@@ -108,7 +109,8 @@ export class KeyTally {
 
   /** Gives back memory that entries have left as they grew or went. Call it now and then, between additions. */
   tidy(): void {
-    this.index.tidy()
+    // Until then new keys reuse what thinning has freed, and moving the rest would only raise the peak.
+    if (this.index.bytes > this.#budgetBytes * SLACK) this.index.tidy()
   }
 
   /** Points at each key that is held, in an order that has nothing to do with the keys. It lets the event loop turn. */

@@ -82,7 +82,9 @@ class Scanner {
     const keys = this.#keys
     const census = new KeyCensus(keys)
     let surplusValues = 0
+    let surplusCopies = 0
     await keys.forEach(() => {
+      surplusCopies += keys.copyCount - 1
       surplusValues += this.#visitKey(census)
     }, signal)
     const spread = census.result()
@@ -96,7 +98,7 @@ class Scanner {
     return {
       ...totals,
       ...spread,
-      keys: Math.min(spread.keys, values + totals.tombstones),
+      keys: Math.max(spread.hotKeys.length, values + totals.tombstones - surplusCopies * keys.scale),
       liveKeys: Math.max(0, values - surplusValues * keys.scale),
       isEstimate: keys.scale > 1,
       partitions,

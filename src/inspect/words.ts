@@ -44,7 +44,7 @@ export function about(isEstimate: boolean, figure: string): string {
 
 /** Such as "0, 3 and 7", or "0, 1, 2 and 9 more". */
 export function listed(items: readonly (string | number)[], limit = 5): string {
-  const shown = items.length > limit ? [...items.slice(0, limit), `${items.length - limit} more`] : items
+  const shown = items.length > limit + 1 ? [...items.slice(0, limit), `${items.length - limit} more`] : items
   return shown.length < 2 ? shown.join('') : `${shown.slice(0, -1).join(', ')} and ${shown.at(-1)}`
 }
 

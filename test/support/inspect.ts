@@ -296,6 +296,18 @@ export const NEAR_MISSES: (Case & { id: FindingId })[] = [
   miss('unique-keys', 'UUIDs as entity keys that are rewritten', {
     rows: times(300, (i) => [uuid(i % 200), { customerId: `c${i % 20}`, total: i }]),
   }),
+  miss('event-keys', "each sensor's latest numbered reading", {
+    rows: times(150, (i) => [`sensor-${i % 3}`, { id: i, celsius: i % 30 }]),
+  }),
+  miss('history-compacted', 'rules with an action', {
+    rows: times(120, (i) => [`rule-${i % 40}`, { action: ['allowed', 'blocked'][i % 2], port: i }]),
+  }),
+  miss('partial-values', 'maps, whose field names are data', {
+    rows: times(400, (i) => [`cart-${i % 50}`, { [`sku${i}`]: 1 }]),
+  }),
+  miss('failed-deletes', 'a count of removed lines', {
+    rows: times(20, (n) => [`file-${n}`, { added: 3, removed: n }]),
+  }),
   miss('event-keys', 'counts by status', {
     rows: times(150, (i) => [
       ['paid', 'shipped'][i % 2],
@@ -366,6 +378,11 @@ export const NEAR_MISSES: (Case & { id: FindingId })[] = [
 
 export const HEALTHY: Case[] = [
   { title: 'an empty topic', rows: [] },
+  {
+    title: "customers' orders under UUID keys",
+    name: 'customer-orders',
+    rows: times(300, (i) => [uuid(i), { customerId: `c${i % 30}`, total: i }]),
+  },
   { title: 'one key', rows: times(3, (v) => ['flag', { on: v % 2 === 0 }]), partitions: 12 },
   { title: 'one tombstone', rows: [['gone', null]] },
   {

@@ -1,5 +1,3 @@
-import { resolve } from 'node:path'
-import { pathToFileURL } from 'node:url'
 import { problemOf } from '../../base/errors.js'
 import { showKey } from '../../inspect/key-label.js'
 import { fileKeys, keyBytes } from '../../inspect/keys.js'
@@ -9,6 +7,7 @@ import { about, counted, percent, quoted } from '../../inspect/words.js'
 import { PARTITIONER_NAMES, type Partitioner, type PartitionerName } from '../../keys/partitioners.js'
 import type { Cli } from '../cli.js'
 import { usageError } from '../exit.js'
+import { importFile } from '../import-file.js'
 import { columns } from '../text.js'
 
 export interface KeysFlags {
@@ -48,11 +47,11 @@ async function partitionerOf(choice: string | undefined): Promise<PartitionerNam
   if (name || choice === undefined) return name
   const remedy =
     'Give a JavaScript module whose default export is (key, partitionCount) => partition. The key is a Buffer.'
-  const { default: partitioner } = await import(pathToFileURL(resolve(choice)).href).catch((error) => {
+  const { default: partitioner } = await importFile(choice).catch((error) => {
     throw usageError(`The partitioner ${choice} can't be loaded: ${problemOf(error)}.`, remedy)
   })
   if (typeof partitioner !== 'function') throw usageError(`${choice} exports no function.`, remedy)
-  return partitioner
+  return partitioner as Partitioner
 }
 
 /** It needs only a partition count, so it reads no records. */

@@ -122,10 +122,13 @@ export function eventKeys(facts: Facts): Finding[] {
   const holding = fieldsHoldingKey(values.objects, common)
   const category = holding.find(isCategory)
   const isNamedEvent = shareOf(values.histories, ([{ keyText }]) => !/\d/.test(keyText) && isEventName(keyText)) >= 0.5
+  const areWords = values.histories.every(([{ keyText }]) => /^\D+$/.test(keyText))
   if (holding.some(isEntityId)) return []
   for (const field of entityIdFields(common, scan.topic)) {
     const isOwn = isOwnId(field) || isSubjectId(field, scan.topic)
-    if (!category && !isNamedEvent && !isOwn) continue
+    // An id that never comes again may number the readings of a sensor, and so may any id under a key such as sensor-7.
+    const comesAgain = [...groupByField(values.objects, field).values()].some((group) => group.length > 1)
+    if (!category && !isNamedEvent && !(isOwn && comesAgain && areWords)) continue
     const mixed = values.histories.filter((history) => {
       const ids = groupByField(history, field).size
       return ids >= MIN_OBJECTS && ids >= history.length / 2

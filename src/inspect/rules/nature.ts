@@ -50,7 +50,8 @@ export function eventSigns({ scan, values }: Facts): EventSigns | undefined {
     const names = events.map(([name]) => name)
     // An entity's own type, such as "limited", stays as it is.
     const changes = shareOf(pairs, ([a, b]) => a.fields.get(field) !== b.fields.get(field)) >= 0.2
-    if (!changes && !isAudit && /^(type|kind)$/.test(field)) continue
+    const isPlainlyEvent = /event/i.test(field) || names.some((name) => wordsOf(name).includes(' '))
+    if (!changes && !isAudit && !isPlainlyEvent) continue
     if (!isAudit && names.every(isWriteName) && (hasOneShape || attributesOf(values).length > 0)) continue
     return { field, names }
   }

@@ -3,6 +3,7 @@ import type { DecodedSample, Version } from '../decoded-sample.js'
 import { isBookkeeping, isDeletedFlag, isDeletedTime, isEntityId } from '../field-names.js'
 import { isObject } from '../fields.js'
 import type { Finding } from '../finding.js'
+import { MAX_FIELDS } from '../limits.js'
 import type { RecordExample } from '../scan-types.js'
 import { about, counted, listed, percent, quoted } from '../words.js'
 import { commandOf, examplesOf, type Facts, shareOf, successions } from './facts.js'
@@ -16,8 +17,10 @@ function isPatchDocument({ decoded }: Version): boolean {
   return isObject(decoded) && ('$set' in decoded || '$unset' in decoded || '$inc' in decoded)
 }
 
-function deletedMarker({ fieldCounts }: DecodedSample): (version: Version) => string | undefined {
-  const flags = [...fieldCounts.keys()].filter(isDeletedFlag)
+function deletedMarker({ fieldCounts, objects }: DecodedSample): (version: Version) => string | undefined {
+  const isSwitch = (name: string): boolean =>
+    objects.every(({ fields }) => /^(true|false|0|1|)$/.test(fields.get(name) ?? ''))
+  const flags = [...fieldCounts.keys()].filter(isDeletedFlag).filter(isSwitch)
   const times = [...fieldCounts.keys()].filter(isDeletedTime)
   return ({ fields }) =>
     flags.find((name) => fields.get(name) === 'true' || fields.get(name) === '1') ??
@@ -77,6 +80,7 @@ export function partialValues(facts: Facts): Finding[] {
     patches.length >= 0.4 * steps.length &&
     new Set(patches.map(({ version }) => version.key)).size >= MIN_PATCHED_KEYS &&
     (shrinks || wanders) &&
+    values.fieldCounts.size <= MAX_FIELDS &&
     !eventSigns(facts)
   if (!isPatched && documents.length === 0) return []
   const lostBy = new Map(patches.map(({ version, lost }) => [version, lost]))
