@@ -1,9 +1,9 @@
 import type { Clock } from './base/clock.js'
-import { KeyfoldError } from './base/errors.js'
 import type { Logger } from './base/logger.js'
+import { atLeast, checkOptions, invalidOption, ofKind, type Rules, rule, withMethods } from './base/options.js'
 import { Cluster } from './client/cluster.js'
 import { parseAddress } from './client/net/address.js'
-import type { Address, SecurityOptions } from './client/net/options.js'
+import { type Address, type ConnectionOptions, SECURITY_RULES, type SecurityOptions } from './client/net/options.js'
 import { Keyfold } from './keyfold.js'
 
 interface CommonOptions {
@@ -25,6 +25,8 @@ export interface ClusterConnectOptions extends CommonOptions, SecurityOptions {
   /** @internal */
   via?: Address
   /** @internal */
+  dial?: ConnectionOptions['dial']
+  /** @internal */
   fetchBytes?: number
 }
 
@@ -38,19 +40,47 @@ export interface EmbeddedConnectOptions extends CommonOptions {
 
 export type ConnectOptions = ClusterConnectOptions | EmbeddedConnectOptions
 
+const COMMON_RULES: Rules<CommonOptions> = {
+  clientId: rule.text,
+  clock: withMethods('an object with a now()', 'now'),
+  logger: withMethods('a pino logger, or one like it', 'debug', 'info', 'warn', 'error'),
+  retryForMs: atLeast(0),
+  signal: rule.signal,
+}
+
+const CLUSTER_RULES: Rules<Omit<ClusterConnectOptions, 'dir'>> = {
+  brokers: ofKind('an array', 'a string'),
+  ...SECURITY_RULES,
+  ...COMMON_RULES,
+  via: rule.internal,
+  dial: rule.internal,
+  fetchBytes: rule.internal,
+}
+
+const EMBEDDED_RULES: Rules<Omit<EmbeddedConnectOptions, 'brokers'>> = {
+  dir: rule.text,
+  listen(name, listen) {
+    if (typeof listen !== 'boolean') checkOptions(name, listen, { port: rule.any })
+  },
+  ...COMMON_RULES,
+}
+
 /** Connects to a Kafka cluster, given `brokers`, or starts a broker in this process, given `dir`. */
 export async function connect(options: ConnectOptions): Promise<Keyfold> {
   const { brokers, dir } = options ?? {}
-  if (!brokers?.length === !dir) {
-    throw new KeyfoldError('INVALID_OPTION', {
-      message: `connect() needs either brokers or dir, and was given ${dir ? 'both' : 'neither'}.`,
-      remedy: "Pass { brokers: ['host:9092'] } for a cluster, or { dir: './data' } for an embedded broker.",
-    })
+  const hasBrokers = Boolean(brokers) && brokers?.length !== 0
+  if (hasBrokers === Boolean(dir)) {
+    throw invalidOption(
+      `The options of connect() need either brokers or dir, and have ${dir ? 'both' : 'neither'}.`,
+      "Pass { brokers: ['host:9092'] } for a cluster, or { dir: './data' } for an embedded broker.",
+    )
   }
+  if (dir) checkOptions('connect() with dir', { ...options, brokers: undefined }, EMBEDDED_RULES)
+  else checkOptions('connect() with brokers', { ...options, dir: undefined }, CLUSTER_RULES)
   if (options.dir) return embed(options as EmbeddedConnectOptions)
   const seeds = [brokers ?? []]
     .flat()
-    .flatMap((list) => list.split(','))
+    .flatMap((list) => String(list).split(','))
     .map(parseAddress)
   return new Keyfold(await Cluster.connect({ ...options, seeds }, options.signal))
 }

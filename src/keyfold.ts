@@ -1,5 +1,5 @@
 import type { Cluster } from './client/cluster.js'
-import { type ConsumeOptions, type Consumer, consume } from './client/consume/index.js'
+import type { ConsumeOptions, Consumer } from './client/consume/types.js'
 import { Topics } from './client/topics.js'
 import { Producer, type ProducerOptions } from './client/write/producer.js'
 import type { DoctorOptions, DoctorOutcome, DoctorReport } from './inspect/doctor.js'
@@ -63,8 +63,8 @@ export class Keyfold implements AsyncDisposable {
   }
 
   /** A group consumer that handles different keys concurrently and each key in order. Resolves once it has joined. */
-  consume<K = string, V = unknown>(topic: string, options: ConsumeOptions<K, V>): Promise<Consumer> {
-    return consume(this.cluster, { ...options, topic }, this.#consumers)
+  async consume<K = string, V = unknown>(topic: string, options: ConsumeOptions<K, V>): Promise<Consumer> {
+    return (await import('./client/consume/index.js')).consume(this.cluster, { ...options, topic }, this.#consumers)
   }
 
   /** Derives a state topic from a history, exactly once. Resolves once this instance has taken up its share. */

@@ -1,5 +1,5 @@
 import type { Registry, RegistryContentType } from 'prom-client'
-import { KeyfoldError } from './errors.js'
+import { invalidOption } from './options.js'
 
 /** A prom-client registry. */
 export type MetricsRegistry = Registry<RegistryContentType>
@@ -43,10 +43,10 @@ export class LiveMetrics<State> {
   async add(registry: MetricsRegistry, labels: Labels, state: () => State): Promise<() => void> {
     const library = await import('prom-client')
     if (typeof registry?.registerMetric !== 'function') {
-      throw new KeyfoldError('INVALID_OPTION', {
-        message: 'The metrics option is not a prom-client registry.',
-        remedy: "Pass prom-client's `register`, or a `new Registry()`.",
-      })
+      throw invalidOption(
+        'The metrics option is not a prom-client registry.',
+        "Pass prom-client's `register`, or a `new Registry()`.",
+      )
     }
     const sources = this.#sources.get(registry) ?? new Map<string, Source<State>>()
     this.#sources.set(registry, sources)

@@ -2,10 +2,11 @@ import { once } from 'node:events'
 import { type AddressInfo, createServer, isIP, type Server, type Socket } from 'node:net'
 import { KeyfoldError, problemOf } from '../base/errors.js'
 import type { Logger } from '../base/logger.js'
+import { invalidOption, wholeNumber } from '../base/options.js'
 import type { Peer } from './connection.js'
 import type { BrokerLimits } from './limits.js'
 import type { Mechanisms } from './login.js'
-import { type Endpoint, formatEndpoint, invalidOption, type ListenOptions, wholeNumber } from './options.js'
+import { type Endpoint, formatEndpoint, type ListenOptions } from './options.js'
 
 const MAX_PORT = 65535
 /** The loopback address that reaches a listener on all addresses. */

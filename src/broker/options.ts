@@ -1,7 +1,7 @@
 import type { SecureContextOptions } from 'node:tls'
 import type { Clock } from '../base/clock.js'
-import { KeyfoldError } from '../base/errors.js'
 import type { Logger } from '../base/logger.js'
+import { invalidOption, wholeNumber } from '../base/options.js'
 import type { CleanerOptions, FileSystem } from '../log/index.js'
 import type { Handler } from './handler.js'
 import { type BrokerLimits, DEFAULT_LIMITS } from './limits.js'
@@ -56,15 +56,6 @@ export interface BrokerOptions extends Partial<TopicPolicy> {
   fileSystem?: FileSystem
   /** @internal The test kit's way in. */
   wrapHandler?: (handler: Handler) => Handler
-}
-
-export function invalidOption(message: string, remedy: string): KeyfoldError {
-  return new KeyfoldError('INVALID_OPTION', { message, remedy })
-}
-
-export function wholeNumber(name: string, value: number, min: number, max = Number.MAX_SAFE_INTEGER): number {
-  if (Number.isInteger(value) && value >= min && value <= max) return value
-  throw invalidOption(`The broker option ${name} is ${value}.`, `Give a whole number from ${min} to ${max}.`)
 }
 
 export function limitsOf({ limits = {} }: BrokerOptions): BrokerLimits {

@@ -1,13 +1,22 @@
 import { setMaxListeners } from 'node:events'
 import { abortable, sleep } from '../base/async.js'
 import { type Clock, systemClock } from '../base/clock.js'
-import { KeyfoldError, problemOf } from '../base/errors.js'
+import { isKeyfoldError, KeyfoldError, problemOf } from '../base/errors.js'
 import { type Logger, silentLogger } from '../base/logger.js'
 import type { Api, ResponseOf } from '../protocol/api.js'
 import { Code } from '../protocol/codes.js'
 import { FindCoordinator, Metadata } from '../protocol/messages/cluster.js'
 import type { Decoded, Encodable, Shape } from '../protocol/schema.js'
-import { backoffMs, check, closedError, isRetriable, kafkaError, topicNotFound } from './faults.js'
+import {
+  backoffMs,
+  check,
+  checkTopicName,
+  closedError,
+  hasKafkaCode,
+  isRetriable,
+  kafkaError,
+  topicNotFound,
+} from './faults.js'
 import { FETCH_BYTES, METADATA_MAX_AGE_MS, RETRY_FOR_MS } from './limits.js'
 import { Channel } from './net/channel.js'
 import type { Connection } from './net/connection.js'
@@ -39,6 +48,9 @@ export interface TopicMetadata {
 
 /** A broker that has just started, or not yet heard of a new topic, calls it unknown for a moment. */
 const UNKNOWN_TOPIC_ATTEMPTS = 5
+
+/** A broker that is cut off from the controller keeps giving old answers, so a fault that lasts is taken to another. */
+const FAILURES_PER_BROKER = 2
 
 /** The brokers of one cluster, what they hold, and the way to each of them. */
 export class Cluster {
@@ -110,9 +122,27 @@ export class Cluster {
       } catch (error) {
         if (!isRetriable(error) || performance.now() > deadline) throw error
         this.logger.debug({ problem: problemOf(error) }, 'retrying')
-        await sleep(backoffMs(failures), this.closed)
+        await this.backOff(failures)
+        if (hasKafkaCode(error, Code.NotController)) await this.#turnToController()
       }
     }
+  }
+
+  /** The pause before another attempt, given how many had failed before the last. */
+  async backOff(failures: number, signal: AbortSignal = this.closed): Promise<void> {
+    await sleep(backoffMs(failures), signal)
+    const { brokers } = this
+    if (failures < FAILURES_PER_BROKER || brokers.length < 2) return
+    const last = this.#lastReached
+    const at = brokers.findIndex(({ host, port }) => host === last?.host && port === last.port)
+    this.#lastReached = brokers[(at + 1) % brokers.length]
+  }
+
+  /** Under ZooKeeper only the controller changes topics. Under KRaft any broker passes the request on. */
+  async #turnToController(): Promise<void> {
+    // If the brokers are away, the next attempt will say so.
+    await this.metadata([]).catch(() => {})
+    this.#lastReached = this.brokers.find(({ nodeId }) => nodeId === this.controllerId)
   }
 
   /** One attempt, on whichever broker can be reached. */
@@ -133,7 +163,7 @@ export class Cluster {
       connection: await this.channel.connect(address),
     }))
     const first = await Promise.any(attempts).catch(({ errors }: AggregateError) => {
-      throw errors.find((error) => !isRetriable(error)) ?? noBrokerReached(errors)
+      throw errors.find((error) => !isKeyfoldError(error, 'BROKER_UNREACHABLE')) ?? noBrokerReached(errors)
     })
     this.#lastReached = first.address
     return first.connection
@@ -151,6 +181,7 @@ export class Cluster {
 
   /** One attempt at the topic's present layout. */
   async refreshTopic(name: string): Promise<TopicMetadata> {
+    checkTopicName(name)
     const askedAt = performance.now()
     for (let attempt = 1; ; attempt++) {
       const [found] = (await this.metadata([name])).topics
@@ -165,7 +196,7 @@ export class Cluster {
       }
       this.#topics.delete(name)
       if (attempt === UNKNOWN_TOPIC_ATTEMPTS || this.#options.dial) throw topicNotFound(name)
-      await sleep(backoffMs(attempt), this.closed)
+      await this.backOff(attempt)
     }
   }
 

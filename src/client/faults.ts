@@ -1,4 +1,5 @@
 import { isKeyfoldError, KeyfoldError } from '../base/errors.js'
+import { rule } from '../base/options.js'
 import { Code, codeName, isRetriableCode } from '../protocol/codes.js'
 
 const ASK_FOR_ACCESS = 'Grant this user access, or connect as another.'
@@ -43,6 +44,12 @@ export function check<T extends { errorCode: number; errorMessage?: string | nul
   return outcome
 }
 
+/** Kafka's own consumer repeats a read that the broker could not explain. A write may have happened, so it is not. */
+export function asReadFault(error: unknown): unknown {
+  if (isKeyfoldError(error) && hasKafkaCode(error, Code.UnknownServerError)) error.details.retriable = true
+  return error
+}
+
 export function hasKafkaCode(error: unknown, ...codes: number[]): boolean {
   return isKeyfoldError(error) && codes.includes(error.details.kafkaCode as number)
 }
@@ -50,6 +57,10 @@ export function hasKafkaCode(error: unknown, ...codes: number[]): boolean {
 /** Whether trying again may help. */
 export function isRetriable(error: unknown): boolean {
   return isKeyfoldError(error) && error.details.retriable === true
+}
+
+export function checkTopicName(name: string): void {
+  rule.text("The topic's name", name)
 }
 
 export function topicNotFound(topic: string): KeyfoldError {

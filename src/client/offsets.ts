@@ -1,6 +1,6 @@
 import { Isolation, ListOffsets, OffsetQuery } from '../protocol/messages/data.js'
 import type { Cluster } from './cluster.js'
-import { check } from './faults.js'
+import { asReadFault, check } from './faults.js'
 
 const QUERIES = {
   start: { timestamp: OffsetQuery.Earliest, isolationLevel: Isolation.ReadUncommitted },
@@ -30,10 +30,14 @@ export async function listOffsets(
         topics: [{ name: topic, partitions: asked }],
       })
       const answers = new Map(response.topics[0]?.partitions.map((answer) => [answer.index, answer]))
-      return led.map(({ index }): [number, number] => [
-        index,
-        check(answers.get(index), `list the offsets of "${topic}"`).offset,
-      ])
+      try {
+        return led.map(({ index }): [number, number] => [
+          index,
+          check(answers.get(index), `list the offsets of "${topic}"`).offset,
+        ])
+      } catch (error) {
+        throw asReadFault(error)
+      }
     },
     signal,
   )

@@ -1,5 +1,6 @@
 import { sleep } from '../base/async.js'
-import { KeyfoldError } from '../base/errors.js'
+import { isKeyfoldError, KeyfoldError } from '../base/errors.js'
+import { between, checkOptions, type Rules, rule, wholeNumber } from '../base/options.js'
 import type { ResponseOf } from '../protocol/api.js'
 import { Code } from '../protocol/codes.js'
 import {
@@ -16,7 +17,7 @@ import { splitConfigList } from '../protocol/topic-config.js'
 import type { Cluster } from './cluster.js'
 import type { Compaction } from './compact.js'
 import { type ConfigValues, describeConfigs } from './configs.js'
-import { backoffMs, check, topicNotFound } from './faults.js'
+import { backoffMs, check, checkTopicName, topicNotFound } from './faults.js'
 import { REQUEST_TIMEOUT_MS } from './limits.js'
 import { listOffsets } from './offsets.js'
 
@@ -35,6 +36,16 @@ export interface CreateTopicOptions {
   config?: Record<string, ConfigValue>
   /** Accept a topic that exists, as it is. */
   ifMissing?: boolean
+}
+
+const MAX_INT32 = 2 ** 31 - 1
+
+const CREATE_RULES: Rules<CreateTopicOptions> = {
+  policy: rule.text,
+  partitions: between(1, MAX_INT32),
+  replicationFactor: between(1, 2 ** 15 - 1),
+  config: rule.object,
+  ifMissing: rule.flag,
 }
 
 export interface TopicSummary {
@@ -77,20 +88,25 @@ export class Topics {
 
   /** Resolves to false if `ifMissing` found the topic there. */
   async create(name: string, options: CreateTopicOptions): Promise<boolean> {
-    const { policy, partitions, replicationFactor, config, ifMissing } = options ?? {}
-    const configs = Object.entries({
+    checkTopicName(name)
+    checkOptions('topics.create()', options ?? {}, CREATE_RULES)
+    // -1 leaves the choice to the broker.
+    const { policy, partitions = -1, replicationFactor = -1, config, ifMissing } = options ?? {}
+    const configs = settingsOf({
       ...config,
       'cleanup.policy': choosePolicy(name, policy, config?.['cleanup.policy']),
     })
     const topic = {
       name,
-      partitionCount: checkCount('partitions', partitions, 2 ** 31),
-      replicationFactor: checkCount('replicationFactor', replicationFactor, 2 ** 15),
+      partitionCount: partitions,
+      replicationFactor,
       configs: configs.map(([name, value]) => ({ name, value: String(value) })),
     }
     const isNew = await this.#cluster.retry(async () => {
       const [result] = (await this.#cluster.request(CreateTopics, { topics: [topic], timeoutMs })).topics
       if (ifMissing && result?.errorCode === Code.TopicAlreadyExists) return false
+      // Kafka checks the right to create before it looks whether there is anything to do.
+      if (ifMissing && result?.errorCode === Code.TopicAuthorizationFailed && (await this.#isThere(name))) return false
       check(result, `create the topic "${name}"`)
       return true
     })
@@ -136,8 +152,9 @@ export class Topics {
   /** Changes the settings that `config` names. Null takes one back to its default. */
   async configure(name: string, config: Record<string, ConfigValue | null>): Promise<void> {
     const cluster = this.#cluster
+    rule.object('config', config)
     await cluster.topic(name)
-    const configs = Object.entries(config).map(([name, value]) =>
+    const configs = settingsOf(config).map(([name, value]) =>
       value === null
         ? { name, operation: ConfigOperation.Delete }
         : { name, operation: ConfigOperation.Set, value: String(value) },
@@ -157,10 +174,14 @@ export class Topics {
   async addPartitions(name: string, partitions: number): Promise<void> {
     const cluster = this.#cluster
     await cluster.topic(name)
-    const request = { topics: [{ name, count: checkCount('partitions', partitions, 2 ** 31) }], timeoutMs }
-    await cluster.retry(async () =>
-      check((await cluster.request(CreatePartitions, request)).topics[0], `add partitions to "${name}"`),
-    )
+    const request = { topics: [{ name, count: wholeNumber('partitions', partitions, 1, MAX_INT32) }], timeoutMs }
+    await cluster.retry(async (failures) => {
+      const [result] = (await cluster.request(CreatePartitions, request)).topics
+      // An earlier attempt may have lost only its answer.
+      const isRepeat = failures > 0 && result?.errorCode === Code.InvalidPartitions
+      if (isRepeat && (await cluster.refreshTopic(name)).partitions.length === partitions) return
+      check(result, `add partitions to "${name}"`)
+    })
     await this.#awaitBrokers(name, (entry) => entry.partitions.length >= partitions)
     await cluster.topic(name)
   }
@@ -168,6 +189,13 @@ export class Topics {
   /** Moves each given partition's start up to its offset. The topic's policy must include `delete`. */
   async deleteRecords(name: string, before: Record<number, number>): Promise<void> {
     const cluster = this.#cluster
+    rule.object('before', before)
+    const { length } = (await cluster.topic(name)).partitions
+    for (const [partition, offset] of Object.entries(before)) {
+      wholeNumber('A partition', Number(partition), 0, length - 1)
+      // Kafka would take -1 for the end of the log.
+      wholeNumber('An offset', offset, 0)
+    }
     await cluster.askLeaders(name, Object.keys(before).map(Number), async (leader, led) => {
       const partitions = led.map(({ index }) => ({ index, offset: before[index] }))
       const { topics } = await cluster.channel.request(leader, DeleteRecords, {
@@ -192,6 +220,13 @@ export class Topics {
       else if (failures === 0) throw topicNotFound(name)
     })
     await this.#awaitBrokers(name, (entry) => entry.errorCode !== Code.None || entry.topicId !== id)
+  }
+
+  #isThere(name: string): Promise<boolean> {
+    return this.#cluster.refreshTopic(name).then(
+      () => true,
+      (error) => (isKeyfoldError(error, 'TOPIC_NOT_FOUND') ? false : Promise.reject(error)),
+    )
   }
 
   async #awaitBrokers(name: string, showsChange: (entry: TopicEntry) => boolean): Promise<void> {
@@ -226,12 +261,6 @@ export function choosePolicy(topic: string, policy: string | undefined, inConfig
   })
 }
 
-/** -1 leaves the choice to the broker. */
-function checkCount(option: string, count: number | undefined, limit: number): number {
-  if (count === undefined) return -1
-  if (Number.isInteger(count) && count >= 1 && count < limit) return count
-  throw new KeyfoldError('INVALID_OPTION', {
-    message: `${option} is ${count}.`,
-    remedy: `Give a whole number from 1 to ${limit - 1}.`,
-  })
+function settingsOf<T>(config: Record<string, T>): [string, T][] {
+  return Object.entries(config).filter(([, value]) => value !== undefined)
 }

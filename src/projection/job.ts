@@ -1,8 +1,8 @@
 // A projection's options, checked, and the topics that it works on.
 import { KeyfoldError } from '../base/errors.js'
+import { invalidOption } from '../base/options.js'
 import type { Cluster, TopicMetadata } from '../client/cluster.js'
 import { readTopicConfig } from '../client/configs.js'
-import { invalidOption } from '../client/groups/options.js'
 import { Topics } from '../client/topics.js'
 import { debeziumLogic } from './debezium/logic.js'
 import { foldLogic } from './fold.js'

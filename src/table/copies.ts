@@ -50,9 +50,12 @@ export function liveWinnerOf(copies: readonly Copy[]): Copy | undefined {
   return winner?.value ? winner : undefined
 }
 
-/** Tombstones matter only while they hide a value, or while one may still be read from another partition. */
+/**
+ * Whether the key has only tombstones, and in one partition. Those matter only while an older value may still be read
+ * from another. A split key's are kept: a later write has to be stamped after them, or a replay would hide it.
+ */
 export function isOnlyTombstones(copies: readonly Copy[]): boolean {
-  return copies.every(({ value }) => value === null)
+  return copies.every(({ value, partition }) => value === null && partition === copies[0].partition)
 }
 
 /** Whether going from one winner to the other is something that a reader could see. */

@@ -2,7 +2,7 @@ import { setMaxListeners } from 'node:events'
 import { abortable, Pulse, sleep } from '../base/async.js'
 import { isKeyfoldError, KeyfoldError, problemOf } from '../base/errors.js'
 import type { Cluster, TopicMetadata } from '../client/cluster.js'
-import { backoffMs, closedError, isRetriable } from '../client/faults.js'
+import { closedError, isRetriable } from '../client/faults.js'
 import { METADATA_MAX_AGE_MS } from '../client/limits.js'
 import { listOffsets } from '../client/offsets.js'
 import { Intake } from './intake.js'
@@ -292,7 +292,8 @@ export class Follower {
         const isOverdue = this.restoreMs === undefined && performance.now() > deadline
         if (this.stopped.aborted || !isPassing(error) || isOverdue) throw error
         this.#trouble = error
-        await sleep(backoffMs(failures), this.stopped)
+        this.changed.fire()
+        await this.cluster.backOff(failures, this.stopped)
       }
     }
   }

@@ -1,7 +1,9 @@
-import { deferred } from '../base/async.js'
+import { abortable, deferred } from '../base/async.js'
 import { KeyfoldError } from '../base/errors.js'
 import type { MetricsRegistry } from '../base/metrics.js'
+import { atLeast, checkOptions, ofKind, type Rules, rule, withMethods } from '../base/options.js'
 import type { Cluster } from '../client/cluster.js'
+import { checkTopicName } from '../client/faults.js'
 import { type CreateTopicOptions, Topics } from '../client/topics.js'
 import { bindCodec, type Codec } from '../codecs/codec.js'
 import { json } from '../codecs/json.js'
@@ -40,7 +42,7 @@ export interface TableOptions<K = string, V = unknown, Sync extends boolean = tr
   compression?: Compression
   /** For a store that is the only full copy: keys that retention removes stay, and a needed rebuild is an error. */
   keepExpired?: boolean
-  /** How long a durable write waits to become visible. Default 30,000. */
+  /** How long a write waits for a table that is held up, and then to become visible. Default 30,000. */
   visibleWithinMs?: number
   /** A prom-client registry, which has the table's metrics until it is closed. */
   metrics?: MetricsRegistry
@@ -56,6 +58,36 @@ export interface TableOptions<K = string, V = unknown, Sync extends boolean = tr
   stopOnFailure?: boolean
 }
 
+const GROUP_RULES: Rules<GroupOptions> = {
+  id: rule.text,
+  instanceName: rule.text,
+  instanceId: rule.text,
+  sessionTimeoutMs: rule.any,
+}
+
+const RULES: Rules<TableOptions> = {
+  key: rule.codec,
+  value: rule.codec,
+  store: withMethods('a store, such as memory() or lmdb({ dir })', 'open'),
+  create: ofKind('a boolean', 'an object'),
+  readOnly: rule.flag,
+  wait: rule.flag,
+  group(name, group) {
+    ofKind('a string', 'an object')(name, group)
+    if (typeof group === 'object') checkOptions(name, group, GROUP_RULES)
+  },
+  partitioner: rule.any,
+  compression: rule.any,
+  keepExpired: rule.flag,
+  visibleWithinMs: atLeast(0),
+  metrics: rule.any,
+  secondThread: rule.flag,
+  signal: rule.signal,
+  onProgress: rule.callback,
+  fetchBytes: rule.internal,
+  stopOnFailure: rule.internal,
+}
+
 /** `onOpen` gets the table as soon as it exists, so that it can be closed while it restores. */
 export async function openTable<K, V, Sync extends boolean>(
   cluster: Cluster,
@@ -63,13 +95,17 @@ export async function openTable<K, V, Sync extends boolean>(
   options: TableOptions<K, V, Sync>,
   handles: { onOpen(table: ReadonlyTable<K, V, Sync>): void; onClose(table: ReadonlyTable<K, V, Sync>): void },
 ): Promise<ReadonlyTable<K, V, Sync>> {
+  checkTopicName(name)
+  checkOptions('table()', options, RULES)
   const { signal, readOnly, create, group } = options
+  signal?.throwIfAborted()
   const key = bindCodec(options.key ?? (string() as Codec<K>), { topic: name, role: 'key' })
   const value = bindCodec(options.value ?? json<V>(), { topic: name, role: 'value' })
   const partitioner = resolvePartitioner(options.partitioner)
-  if (create) await new Topics(cluster).create(name, { ...compactedByDefault(create), ifMissing: true })
+  if (create)
+    await abortable(new Topics(cluster).create(name, { ...compactedByDefault(create), ifMissing: true }), signal)
   const topic = await cluster.topic(name, signal)
-  await Promise.all([key.prepareEncode?.(), readOnly || value.prepareEncode?.()])
+  await abortable(Promise.all([key.prepareEncode?.(), readOnly || value.prepareEncode?.()]), signal)
   const Member = group === undefined ? undefined : (await import('../client/groups/member.js')).GroupMember
 
   const storeOption: StoreOption = options.store ?? memory()

@@ -4,6 +4,7 @@ import type { WriteResult } from '../client/write/producer.js'
 import type { Copy } from './copies.js'
 import { ReadonlyTable, type TableParts } from './readonly-table.js'
 import type { Replica } from './replica.js'
+import type { Wait } from './status.js'
 import { checkDefaultPartitioner, type Placed, type TableWriter } from './writer.js'
 
 export interface WriteOptions {
@@ -16,6 +17,8 @@ export interface WritingParts {
   isPartitionerNamed: boolean
   visibleWithinMs: number
 }
+
+const HOLD_UPS: ReadonlySet<Wait | undefined> = new Set(['connection', 'topic', 'transaction', 'group'] as const)
 
 /** A table that can be written to. Writes take effect in the order of their calls, and concurrent ones are batched. */
 export class Table<K = string, V = unknown, Sync extends boolean = true> extends ReadonlyTable<K, V, Sync> {
@@ -53,8 +56,8 @@ export class Table<K = string, V = unknown, Sync extends boolean = true> extends
 
   /** Delivers the writes that were started, then stops following. */
   override async close(): Promise<void> {
-    const { follower, writer } = this.#parts
-    if (follower.isReadable) await this.#turn
+    const { writer } = this.#parts
+    await this.#turn
     await writer.sender.flush().catch(() => {})
     writer.sender.close()
     await super.close()
@@ -70,9 +73,13 @@ export class Table<K = string, V = unknown, Sync extends boolean = true> extends
   }
 
   /** @internal Waits until writing is safe. Bulk loads then use the writer directly. */
-  async prepareWriter(signal?: AbortSignal): Promise<TableWriter> {
-    const { follower, writer, isPartitionerNamed } = this.#parts
-    await follower.until(() => follower.isReadable, signal)
+  async prepareWriter(signal?: AbortSignal, calledAt: number = performance.now()): Promise<TableWriter> {
+    const { follower, writer, isPartitionerNamed, visibleWithinMs } = this.#parts
+    // A restore that is advancing will end, however long it is. An outage or an open transaction may not.
+    const isStuck = (): boolean =>
+      performance.now() - calledAt > visibleWithinMs && HOLD_UPS.has(this.status.waitingFor)
+    await follower.until(() => follower.isReadable || isStuck(), signal)
+    if (!follower.isReadable) throw this.#notWritten()
     const replica = follower.replica as Replica
     if (!isPartitionerNamed && this.#checked !== replica) await checkDefaultPartitioner(follower.store, replica.topic)
     this.#checked = replica
@@ -86,14 +93,23 @@ export class Table<K = string, V = unknown, Sync extends boolean = true> extends
     // A remote store is asked at once, so that concurrent writes share a round trip.
     const early = !isSync && isPrepared() ? Promise.resolve(follower.store.copiesOf(identity)) : undefined
     early?.catch(() => {})
+    const calledAt = performance.now()
     const queued = this.#turn.then(async () => {
-      if (!isPrepared()) await this.prepareWriter(signal)
+      if (!isPrepared()) await this.prepareWriter(signal, calledAt)
       signal?.throwIfAborted()
       const held = early ?? follower.store.copiesOf(identity)
       return writer.write(key, value, isSync ? (held as Copy[]) : await held)
     })
     this.#turn = queued.catch(() => {})
     return queued
+  }
+
+  #notWritten(): KeyfoldError {
+    const { waitingFor, problem } = this.status
+    return new KeyfoldError('NOT_READY', {
+      message: `Nothing was written: the table of "${this.topic}" is waiting for a ${waitingFor}.${problem ? ` ${problem}` : ''}`,
+      remedy: 'Await table.ready, then write again.',
+    })
   }
 
   async #untilVisible({ partition, offset }: WriteResult, signal?: AbortSignal): Promise<void> {

@@ -1,5 +1,6 @@
 import { abortable, Pulse } from '../base/async.js'
 import { isKeyfoldError, KeyfoldError } from '../base/errors.js'
+import { checkOptions, type Rules, rule } from '../base/options.js'
 import { KeyIndex } from '../keys/key-index.js'
 import { type Copy, detach } from './copies.js'
 import type { Decoder } from './decoder.js'
@@ -35,6 +36,8 @@ export interface WatchOptions<K> {
   signal?: AbortSignal
 }
 
+const RULES: Rules<WatchOptions<unknown>> = { key: rule.any, initial: rule.flag, signal: rule.signal }
+
 interface Transition {
   before?: Copy
   after?: Copy
@@ -61,6 +64,7 @@ export class Watchers<K, V> implements FollowerEvents {
   }
 
   add(options: WatchOptions<K>): Watcher<K, V> {
+    checkOptions('watch()', options, RULES)
     const watcher = new Watcher(this.#follower, this.#decoder, options, () => {
       this.#watchers.delete(watcher)
       this.#listen()

@@ -60,7 +60,9 @@ export class TableWriter {
     if (value !== null) return placed
     for (const copy of held) {
       const isElsewhere = copy.partition !== home || !copy.key.equals(spelling)
-      if (isElsewhere && copy.value !== null) placed.push(this.#append(copy.partition, copy.key, null, timestamp))
+      // In another partition the offset does the deleting. A stamp ahead of the clock would only hide the next set.
+      const stamp = copy.partition === home ? timestamp : now
+      if (isElsewhere && copy.value !== null) placed.push(this.#append(copy.partition, copy.key, null, stamp))
     }
     return placed
   }

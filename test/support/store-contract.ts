@@ -61,7 +61,8 @@ class Model {
   set(identity: string, copies: Copy[]): void {
     const change = [showLive(winner(this.keys.get(identity))), showLive(winner(copies))]
     if (change[0] !== change[1]) this.changes.push(change)
-    if (copies.some(({ value }) => value || this.keepsTombstones)) this.keys.set(identity, copies)
+    const isSplit = new Set(copies.map(({ partition }) => partition)).size > 1
+    if (isSplit || copies.some(({ value }) => value || this.keepsTombstones)) this.keys.set(identity, copies)
     else this.keys.delete(identity)
   }
 

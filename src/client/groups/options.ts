@@ -1,4 +1,4 @@
-import { KeyfoldError } from '../../base/errors.js'
+import { invalidOption, wholeNumber } from '../../base/options.js'
 import { HEARTBEAT_INTERVAL_MS, MAX_INSTANCE_NAME_LENGTH, SESSION_TIMEOUT_MS } from './limits.js'
 import type { PartitionCallbacks } from './ownership.js'
 
@@ -18,15 +18,6 @@ export interface GroupMemberOptions extends PartitionCallbacks {
 /** Twice this must still fit a timer, and the protocol's int32. */
 const MAX_SESSION_TIMEOUT_MS = 2 ** 29
 
-export function invalidOption(message: string, remedy: string): KeyfoldError {
-  return new KeyfoldError('INVALID_OPTION', { message, remedy })
-}
-
-export function checkWholeNumber(name: string, value: number, min: number, max: number): void {
-  if (Number.isInteger(value) && value >= min && value <= max) return
-  throw invalidOption(`${name} is ${String(value)}.`, `Give a whole number from ${min} to ${max}.`)
-}
-
 export function checkMemberOptions(options: GroupMemberOptions): void {
   const { groupId, groupInstanceId, instanceName } = options
   const { sessionTimeoutMs = SESSION_TIMEOUT_MS, heartbeatIntervalMs = HEARTBEAT_INTERVAL_MS } = options
@@ -40,6 +31,6 @@ export function checkMemberOptions(options: GroupMemberOptions): void {
   if (instanceName !== undefined && !(instanceName.length > 0 && instanceName.length <= MAX_INSTANCE_NAME_LENGTH)) {
     throw invalidOption('The instance name is empty or too long.', `Use 1 to ${MAX_INSTANCE_NAME_LENGTH} characters.`)
   }
-  checkWholeNumber('sessionTimeoutMs', sessionTimeoutMs, 3 * HEARTBEAT_INTERVAL_MS, MAX_SESSION_TIMEOUT_MS)
-  checkWholeNumber('heartbeatIntervalMs', heartbeatIntervalMs, 1, Math.floor(sessionTimeoutMs / 3))
+  wholeNumber('sessionTimeoutMs', sessionTimeoutMs, 3 * HEARTBEAT_INTERVAL_MS, MAX_SESSION_TIMEOUT_MS)
+  wholeNumber('heartbeatIntervalMs', heartbeatIntervalMs, 1, Math.floor(sessionTimeoutMs / 3))
 }

@@ -1,6 +1,8 @@
 import type { Duplex } from 'node:stream'
+import type { TLSSocket, ConnectionOptions as TlsOptions } from 'node:tls'
 import { isKeyfoldError, KeyfoldError, problemOf } from '../../base/errors.js'
 import { lazyModule } from '../../base/lazy.js'
+import { invalidOption } from '../../base/options.js'
 import { type Api, decodeResponse, encodeRequest } from '../../protocol/api.js'
 import { FrameReader } from '../../protocol/frames.js'
 import { MAX_RESPONSE_BYTES } from '../../protocol/limits.js'
@@ -102,7 +104,7 @@ export class Connection {
     if (version < Math.max(api.minVersion, offered?.minVersion ?? 0)) {
       throw new KeyfoldError('UNSUPPORTED_BROKER', {
         message: `The broker at ${formatAddress(this.#address)} speaks no version of ${api.name} that keyfold does.`,
-        remedy: 'Connect to a keyfold broker, or to Apache Kafka 3 or later.',
+        remedy: 'Connect to a keyfold broker, or to Apache Kafka 3.0 or later.',
       })
     }
     return this.#send(api, version, body, options)
@@ -123,13 +125,7 @@ export class Connection {
     const callback = (count: number): boolean => this.#guard(() => frames.filled(count))
     const options = { host, port, onread: { buffer: () => frames.nextBuffer(), callback } }
     const security = this.#options.tls
-    const socket = security
-      ? tls().connect({
-          servername: net().isIP(host) ? undefined : host,
-          ...(security === true ? {} : security),
-          ...options,
-        })
-      : net().connect(options)
+    const socket = security ? dialTls({ ...(security === true ? {} : security), ...options }) : net().connect(options)
     return socket.setNoDelay(true).setKeepAlive(true, REQUEST_TIMEOUT_MS)
   }
 
@@ -185,5 +181,15 @@ export class Connection {
         details: { retriable: true },
       }),
     )
+  }
+}
+
+function dialTls(options: TlsOptions & { host: string }): TLSSocket {
+  try {
+    return tls().connect({ servername: net().isIP(options.host) ? undefined : options.host, ...options })
+  } catch (error) {
+    // Only the code, since Node's message can quote a key or a passphrase.
+    const { code } = error as NodeJS.ErrnoException
+    throw invalidOption(`The tls settings can't be used (${code}).`, 'Give ca, cert and key as PEM text, not as paths.')
   }
 }

@@ -1,5 +1,5 @@
 import { randomUUID } from 'node:crypto'
-import { KeyfoldError } from '../../base/errors.js'
+import { isKeyfoldError, KeyfoldError } from '../../base/errors.js'
 import { Code } from '../../protocol/codes.js'
 import { SaslAuthenticate, SaslHandshake } from '../../protocol/messages/cluster.js'
 import {
@@ -33,10 +33,23 @@ export async function logIn(connection: Connection, sasl: SaslOptions): Promise<
     lifetimeMs = response.sessionLifetimeMs
     return response.authBytes.toString()
   }
-  if (sasl.mechanism === 'OAUTHBEARER') await bearer(exchange, await sasl.token(), sasl.extensions)
+  if (sasl.mechanism === 'OAUTHBEARER') await bearer(exchange, await tokenOf(sasl), sasl.extensions)
   else if (sasl.mechanism === 'PLAIN') await exchange(`\0${sasl.username}\0${sasl.password}`)
   else await scram(exchange, sasl.mechanism, sasl.username, sasl.password)
   return lifetimeMs
+}
+
+/** An identity provider's outage passes as a broker's does, and must not end a table that is reconnecting. */
+async function tokenOf(source: { token(): string | Promise<string> }): Promise<string> {
+  try {
+    return await source.token()
+  } catch (cause) {
+    // Another's message may hold a secret.
+    const { problem, remedy } = isKeyfoldError(cause)
+      ? cause
+      : { problem: 'The sasl.token function failed.', remedy: "See this error's cause." }
+    throw new KeyfoldError('OAUTH_FAILED', { message: problem, remedy, cause, details: { retriable: true } })
+  }
 }
 
 function refused(reason: string): KeyfoldError {

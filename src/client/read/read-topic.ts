@@ -1,6 +1,6 @@
 import type { Cluster } from '../cluster.js'
 import { isRetriable } from '../faults.js'
-import { METADATA_MAX_AGE_MS } from '../limits.js'
+import { LONG_TURN_BYTES, METADATA_MAX_AGE_MS } from '../limits.js'
 import { listOffsets } from '../offsets.js'
 import type { Fetched } from './fetched.js'
 import { topicRecreated } from './history.js'
@@ -42,7 +42,8 @@ export async function* readTopic(
     listOffsets(cluster, name, partitions, 'start', signal),
     listOffsets(cluster, name, partitions, options.uncommitted ? 'end' : 'stable', signal),
   ])
-  const reader = new Reader(cluster, topic, { patienceMs: follow ? Number.POSITIVE_INFINITY : undefined, ...options })
+  const defaults = follow ? { patienceMs: Number.POSITIVE_INFINITY } : { turnBytes: LONG_TURN_BYTES }
+  const reader = new Reader(cluster, topic, { ...defaults, ...options })
   const progress: Progress = { done: 0, total: 0 }
   const unfinished = new Map<number, number>()
   try {

@@ -1,8 +1,8 @@
-import { Pacer, Pulse, sleep } from '../../base/async.js'
+import { Pacer, Pulse } from '../../base/async.js'
 import { Code } from '../../protocol/codes.js'
 import { Fetch, Isolation } from '../../protocol/messages/data.js'
 import type { Broker, Cluster, TopicMetadata } from '../cluster.js'
-import { backoffMs, check, closedError, isRetriable, kafkaError } from '../faults.js'
+import { asReadFault, check, closedError, isRetriable, kafkaError } from '../faults.js'
 import { FETCH_WAIT_MS } from '../limits.js'
 import type { Channel } from '../net/channel.js'
 import { Fetched, type PartitionAnswer, Workspace } from './fetched.js'
@@ -36,6 +36,7 @@ interface Assignment {
   servedBytes: number
   failures: number
   failingSince: number
+  trouble: unknown
 }
 
 interface Arrival {
@@ -56,8 +57,6 @@ const PAUSED_WAIT_MS = 20
  */
 export class Reader {
   patienceMs: number
-  /** The passing fault that is holding up a partition, if any. */
-  trouble: unknown
   readonly #cluster: Cluster
   readonly #channel: Channel
   readonly #options: ReaderOptions
@@ -84,6 +83,12 @@ export class Reader {
     cluster.closed.addEventListener('abort', this.#closeWithCluster)
   }
 
+  /** The passing fault that is holding up a partition, if any. */
+  get trouble(): unknown {
+    for (const { trouble } of this.#assignments.values()) if (trouble !== undefined) return trouble
+    return undefined
+  }
+
   /** Reads the partition from `position` on. What was fetched for it before is dropped. */
   assign(partition: number, position: number, batchEpoch = -1): void {
     this.#assignments.set(partition, {
@@ -98,6 +103,7 @@ export class Reader {
       servedBytes: 0,
       failures: 0,
       failingSince: 0,
+      trouble: undefined,
     })
     this.#changed.fire()
   }
@@ -274,7 +280,7 @@ export class Reader {
     assignment.position = fetched.to
     assignment.batchEpoch = fetched.batchEpoch
     assignment.readableEnd = end
-    if (assignment.failures > 0) this.trouble = undefined
+    assignment.trouble = undefined
     assignment.failures = 0
     assignment.servedBytes += fetched.bytes
     if (fetched.bytes > 0 && (fetched.to >= end || assignment.servedBytes > (this.#options.turnBytes ?? 0))) {
@@ -290,10 +296,10 @@ export class Reader {
     const [first] = assignments
     for (const assignment of assignments) if (assignment.failures++ === 0) assignment.failingSince = performance.now()
     try {
-      if (!isRetriable(error) || performance.now() - first.failingSince > this.patienceMs) throw error
-      this.trouble = error
+      if (!isRetriable(asReadFault(error)) || performance.now() - first.failingSince > this.patienceMs) throw error
+      for (const assignment of assignments) assignment.trouble = error
       this.wake()
-      await sleep(backoffMs(first.failures - 1), this.#stopping.signal)
+      await this.#cluster.backOff(first.failures - 1, this.#stopping.signal)
       const topic = await this.#cluster.refreshTopic(this.#topic.name).catch((fault) => {
         if (!isRetriable(fault)) throw fault
         return this.#topic

@@ -1,4 +1,5 @@
 import { KeyfoldError } from '../../base/errors.js'
+import { checkOptions, kindOf, type Rules, rule } from '../../base/options.js'
 import { bindCodec, type Codec } from '../../codecs/codec.js'
 import { json } from '../../codecs/json.js'
 import { string } from '../../codecs/primitives.js'
@@ -7,7 +8,8 @@ import type { Compression } from '../../protocol/compression.js'
 import type { RecordHeader } from '../../protocol/records.js'
 import type { Cluster, TopicMetadata } from '../cluster.js'
 import { readTopicConfig } from '../configs.js'
-import { STICKY_BYTES } from '../limits.js'
+import { checkTopicName } from '../faults.js'
+import { METADATA_MAX_AGE_MS, STICKY_BYTES } from '../limits.js'
 import { Sender } from './sender.js'
 
 export interface ProducerOptions<K, V> {
@@ -20,6 +22,14 @@ export interface ProducerOptions<K, V> {
   /** Spread records without regard to their keys. Refused on a compacted topic. */
   ignoreKeys?: boolean
   compression?: Compression
+}
+
+const RULES: Rules<ProducerOptions<unknown, unknown>> = {
+  key: rule.codec,
+  value: rule.codec,
+  partitioner: rule.any,
+  ignoreKeys: rule.flag,
+  compression: rule.any,
 }
 
 export interface ProducerRecord<K, V> {
@@ -45,6 +55,8 @@ interface Route<K, V> {
   value: Codec<V>
   /** Every send awaits it, which keeps them in the order of their calls. */
   ready: Promise<TopicMetadata>
+  /** By `performance.now()`. */
+  usedAt: number
   stickyPartition: number
   stickyBytes: number
 }
@@ -60,6 +72,7 @@ export class Producer<K = string, V = unknown> implements AsyncDisposable {
 
   /** @internal */
   constructor(cluster: Cluster, options: ProducerOptions<K, V>, onClose: () => void) {
+    checkOptions('producer()', options, RULES)
     this.#cluster = cluster
     this.#options = options
     this.#partitioner = resolvePartitioner(options.partitioner)
@@ -69,6 +82,7 @@ export class Producer<K = string, V = unknown> implements AsyncDisposable {
 
   /** Resolves when the record is durable. */
   async send(record: ProducerRecord<K, V>): Promise<WriteResult> {
+    if (typeof record !== 'object' || !record) throw invalidRecord('it is not an object', 'Give { topic, key, value }.')
     const { topic, timestamp = this.#cluster.clock.now() } = record
     if (!Number.isSafeInteger(timestamp) || timestamp < 0) {
       throw invalidRecord(`its timestamp is ${timestamp}`, 'Give whole milliseconds since the epoch.')
@@ -102,13 +116,25 @@ export class Producer<K = string, V = unknown> implements AsyncDisposable {
   }
 
   #route(topic: string): Route<K, V> {
-    const known = this.#routes.get(topic)
-    if (known) return known
+    const route = this.#routes.get(topic) ?? this.#newRoute(topic)
+    const now = performance.now()
+    // Only sending renews the layout, so after a pause it may be of any age.
+    if (now - route.usedAt > METADATA_MAX_AGE_MS) {
+      route.ready = route.ready.then((layout) => this.#cluster.refreshTopic(topic).catch(() => layout))
+      route.ready.catch(() => {})
+    }
+    route.usedAt = now
+    return route
+  }
+
+  #newRoute(topic: string): Route<K, V> {
+    checkTopicName(topic)
     const key = bindCodec(this.#options.key ?? (string() as Codec<K>), { topic, role: 'key' })
     const value = bindCodec(this.#options.value ?? json<V>(), { topic, role: 'value' })
-    const route = { key, value, ready: this.#prepare(topic, key, value), stickyPartition: 0, stickyBytes: STICKY_BYTES }
+    const ready = this.#prepare(topic, key, value)
+    const route = { key, value, ready, usedAt: performance.now(), stickyPartition: 0, stickyBytes: STICKY_BYTES }
     this.#routes.set(topic, route)
-    route.ready.catch(() => this.#routes.delete(topic))
+    ready.catch(() => this.#routes.delete(topic))
     return route
   }
 
@@ -152,14 +178,18 @@ function encode<K, V>(
   { key, value, headers = {} }: ProducerRecord<K, V>,
 ): { key: Buffer | null; value: Buffer | null; headers: RecordHeader[] } {
   if (value === undefined) throw invalidRecord('its value is undefined', 'Give a value, or null for a tombstone.')
+  if (kindOf(headers) !== 'an object') throw invalidRecord(`its headers are ${kindOf(headers)}`, 'Give an object.')
   return {
     key: key === undefined || key === null ? null : route.key.encode(key),
     value: value === null ? null : route.value.encode(value),
-    headers: Object.entries(headers).map(([name, header]) => ({
-      name,
-      value: header === null ? null : Buffer.from(header),
-    })),
+    headers: Object.entries(headers).map(encodeHeader),
   }
+}
+
+function encodeHeader([name, value]: [string, unknown]): RecordHeader {
+  if (value === null) return { name, value }
+  if (typeof value === 'string' || value instanceof Uint8Array) return { name, value: Buffer.from(value) }
+  throw invalidRecord(`its header "${name}" is ${kindOf(value)}`, 'Give a string, bytes or null.')
 }
 
 function invalidRecord(problem: string, remedy: string): KeyfoldError {

@@ -1,11 +1,11 @@
-import { Pulse, sleep } from '../../base/async.js'
+import { Pulse } from '../../base/async.js'
 import { KeyfoldError, problemOf } from '../../base/errors.js'
 import { Code } from '../../protocol/codes.js'
 import { COMPRESSIONS, type Compression, prepareCompression } from '../../protocol/compression.js'
 import { Produce } from '../../protocol/messages/data.js'
 import { InitProducerId } from '../../protocol/messages/transactions.js'
 import type { Broker, Cluster } from '../cluster.js'
-import { backoffMs, check, closedError, isRetriable, kafkaError } from '../faults.js'
+import { check, closedError, isRetriable, kafkaError } from '../faults.js'
 import {
   BACKLOG_PAUSE_BYTES,
   BATCH_BYTES,
@@ -264,22 +264,29 @@ export class Sender implements QueueOwner {
       for (const { queue, batch } of parcels) queue.refuse(batch, error)
     }
     countRequests(-1)
-    const faults = parcels.map(({ queue }) => queue.recover())
-    const retrying = parcels.filter((_, index) => faults[index] !== undefined).map(({ queue }) => queue)
-    if (retrying.length > 0) void this.#waitOut(retrying, faults.find(Boolean))
+    const retrying = parcels
+      .map(({ queue }) => ({ queue, fault: queue.recover() }))
+      .filter(({ fault }) => fault !== undefined)
+    // By topic, since one may turn out to be gone.
+    for (const { name } of topics) {
+      const ofTopic = retrying.filter(({ queue }) => queue.topic === name)
+      if (ofTopic.length > 0)
+        void this.#waitOut(
+          ofTopic.map(({ queue }) => queue),
+          ofTopic[0].fault,
+        )
+    }
     // Not at once: the callers that were just answered are about to append their next records.
     this.#schedule()
   }
 
-  /** Holds the queues back for a moment, and learns where their leaders are now. */
+  /** Holds queues of one topic back for a moment, and learns where their leaders are now. */
   async #waitOut(queues: PartitionQueue[], fault: unknown): Promise<void> {
     for (const queue of queues) queue.isWaiting = true
     let expiry = { time: performance.now() - this.#cluster.retryForMs, error: undelivered(fault) as unknown }
     try {
-      await sleep(backoffMs(queues[0].failures++), this.#stopping.signal)
-      await Promise.all(
-        [...new Set(queues.map(({ topic }) => topic))].map((topic) => this.#cluster.refreshTopic(topic)),
-      )
+      await this.#cluster.backOff(queues[0].failures++, this.#stopping.signal)
+      await this.#cluster.refreshTopic(queues[0].topic)
     } catch (error) {
       if (!isRetriable(error)) expiry = { time: Number.POSITIVE_INFINITY, error }
     }

@@ -1,4 +1,4 @@
-import { invalidOption } from '../../client/groups/options.js'
+import { invalidOption } from '../../base/options.js'
 import type { Cursor, FromSnapshot, Logic, SnapshotSearch } from '../logic.js'
 import type { DebeziumOptions } from '../types.js'
 import { TableApplier, type TableContext } from './applier.js'

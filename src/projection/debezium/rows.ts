@@ -1,4 +1,4 @@
-import { invalidOption } from '../../client/groups/options.js'
+import { invalidOption } from '../../base/options.js'
 import { canonicalJson, parseJson, stringifyJson } from '../../codecs/exact-json.js'
 import { TOAST_ARRAY_ITEMS, TOAST_ROW_BYTES } from '../limits.js'
 import { isFields } from '../merge-patch.js'

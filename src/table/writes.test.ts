@@ -1,0 +1,79 @@
+import { expect, test } from 'vitest'
+import { tempDir } from '../../test/support/paths.js'
+import { waitFor } from '../../test/support/wait.js'
+import { TransactionalWriter } from '../client/write/transactions.js'
+import { lmdb, memory } from '../index.js'
+import { startTestBroker } from '../testing/index.js'
+
+async function setUp() {
+  const broker = await startTestBroker()
+  const kf = await broker.connect()
+  await kf.topics.create('t', { policy: 'compact' })
+  return { broker, kf, [Symbol.asyncDispose]: () => broker.close() }
+}
+
+test.each(['memory', 'LMDB'])('a key that is set again after a split and a delete is in a replay: %s', async (kind) => {
+  await using env = await setUp()
+  const dir = tempDir('split')
+  await env.kf.producer().send({ topic: 't', key: 'user-42', value: 1, timestamp: env.broker.clock.now() + 60_000 })
+  await env.kf.topics.addPartitions('t', 12)
+  const table = await env.kf.table('t', { store: kind === 'LMDB' ? lmdb({ dir: dir.path }) : memory() })
+  try {
+    await table.delete('user-42')
+    await table.set('user-42', 2)
+    expect([table.get('user-42'), (await env.kf.table('t')).get('user-42')]).toEqual([2, 2])
+  } finally {
+    await table.close()
+    dir.remove()
+  }
+})
+
+test('a write outranks the tombstones that another writer left in several partitions', async () => {
+  await using env = await setUp()
+  await env.kf.topics.addPartitions('t', 12)
+  const tombstone = { topic: 't', key: 'user-42', value: null, timestamp: env.broker.clock.now() + 60_000 }
+  await Promise.all([0, 4].map((partition) => env.kf.producer().send({ ...tombstone, partition })))
+  await (await env.kf.table('t')).set('user-42', 2)
+  expect((await env.kf.table('t')).get('user-42')).toBe(2)
+})
+
+test('a write to a table whose topic is gone fails at its deadline, and is not written later', async () => {
+  await using env = await setUp()
+  const table = await env.kf.table('t', { visibleWithinMs: 50 })
+  await env.kf.topics.delete('t')
+  await waitFor(() => table.status.waitingFor === 'topic')
+  const outcomes = await Promise.allSettled([table.set('a', 1), table.delete('b')])
+  const refusal = { reason: { code: 'NOT_READY', message: expect.stringContaining('does not exist') } }
+  expect(outcomes).toMatchObject([refusal, refusal])
+  await env.kf.topics.create('t', { policy: 'compact' })
+  await table.sync()
+  expect(table.status.records).toBe(0)
+})
+
+test('a write to a table that an open transaction keeps from being ready fails at its deadline', async () => {
+  await using env = await setUp()
+  const writer = await TransactionalWriter.open(env.kf.cluster, { transactionalId: 'open' })
+  writer.sender.queue('t', 0).append(Buffer.from('k'), Buffer.from('1'), env.broker.clock.now())
+  await writer.sender.flush()
+  const table = await env.kf.table('t', { wait: false, visibleWithinMs: 50 })
+  await waitFor(() => table.status.waitingFor === 'transaction')
+  await expect(table.set('a', 1)).rejects.toMatchObject({
+    code: 'NOT_READY',
+    message: expect.stringContaining('transaction'),
+  })
+})
+
+test('closing delivers a write that was started while the table was still restoring', async () => {
+  await using env = await setUp()
+  const table = await env.kf.table('t', { wait: false })
+  const written = table.set('k', 1)
+  await table.close()
+  expect(await written).toEqual({ partition: 0, offset: 0 })
+})
+
+test('a table that is opened with an aborted signal creates no topic', async () => {
+  await using env = await setUp()
+  const reason = new Error('stop')
+  await expect(env.kf.table('new', { create: true, signal: AbortSignal.abort(reason) })).rejects.toBe(reason)
+  expect(await env.kf.topics.list()).toHaveLength(1)
+})
