@@ -73,13 +73,14 @@ export async function startBroker(options: BrokerOptions): Promise<Broker> {
     const listener: Listener | undefined = await listen?.((peer) => connections.accept(peer))
     if (listener) {
       cleanUps.push(listener.close, () => withdrawServing(logs.dir))
+      // A broker on a full disk must still start, so that its topics can be read and deleted.
       await announceServing(logs.dir, {
         address: formatEndpoint(listener.local),
         clusterId: logs.clusterId,
         pid: process.pid,
         tls: Boolean(options.listen?.tls),
         sasl: Boolean(options.listen?.users),
-      })
+      }).catch((err) => logger.warn({ err }, 'Commands will need --brokers, since serving.json could not be written'))
     }
 
     let isClosed = false

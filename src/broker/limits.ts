@@ -50,6 +50,9 @@ export const MAX_FETCH_BYTES = 16 * MiB
 /** The same while memory is scarce, so that many readers get a little rather than a few a lot. */
 export const SCARCE_FETCH_BYTES = 1 * MiB
 
+/** Partitions of one fetch that are read at once. Each read takes 16 KiB more than it returns. */
+export const MAX_PARALLEL_READS = 128
+
 /** Topics or configs named in one request. Each is answered with dozens of fields, far more than it took to ask. */
 export const MAX_REQUEST_RESOURCES = 20_000
 

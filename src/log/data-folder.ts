@@ -3,6 +3,7 @@ import { dirname, join } from 'node:path'
 import { KeyfoldError } from '../base/errors.js'
 import type { ConfigOverrides } from '../protocol/topic-config.js'
 import { type Disk, TEMPORARY } from './disk.js'
+import { STATE_FILE } from './file-names.js'
 import { allFinished } from './limiter.js'
 
 const STAMP_FILE = 'keyfold.json'
@@ -20,6 +21,8 @@ export interface SavedTopic {
   partitions: number
   internal: boolean
   overrides: ConfigOverrides
+  /** Partitions that are known to have a folder. It trails their first writes. */
+  written?: number[]
 }
 
 /** As Kafka makes them: 16 random bytes in base64url, never with the dash first that tools would take for an option. */
@@ -101,7 +104,9 @@ export class DataFolder {
     for (const prefix of [...topics.map((topic) => topic.prefix), ...folders.map(prefixOf)]) {
       if (prefix) this.#prefixes.add(prefix.toLowerCase())
     }
-    return { topics, dirs: new Set(folders.map((folder) => join(this.dir, folder))) }
+    const dirs = new Set(folders.map((folder) => join(this.dir, folder)))
+    await this.#refuseLosses(topics, folders, dirs)
+    return { topics, dirs }
   }
 
   /** The topic's name, unless that could lead to another topic's folders. */
@@ -145,9 +150,30 @@ export class DataFolder {
     this.#prefixes.delete(topic.prefix.toLowerCase())
   }
 
+  /** Either loss would otherwise look like a topic without records. */
+  async #refuseLosses(topics: SavedTopic[], folders: string[], dirs: Set<string>): Promise<void> {
+    const written = topics.flatMap((topic) => (topic.written ?? []).map((index) => this.partitionDir(topic, index)))
+    const missing = written.find((dir) => !dirs.has(dir))
+    if (missing) throw lost(missing, 'is missing', 'create it empty to go on without its records')
+    const owned = new Set<string | undefined>([undefined, ...topics.map(({ prefix }) => prefix)])
+    for (const dir of folders.filter((name) => !owned.has(prefixOf(name))).map((name) => join(this.dir, name))) {
+      const names = await this.#disk.fs.list(dir).catch((): string[] => [])
+      if (names.includes(STATE_FILE))
+        throw lost(dir, `has no topic in ${TOPICS_DIR}/`, 'move it out to go on without it')
+    }
+  }
+
   #topicFile({ id }: SavedTopic, ending: string): string {
     return join(this.dir, TOPICS_DIR, inHex(id) + ending)
   }
+}
+
+function lost(dir: string, problem: string, otherwise: string): KeyfoldError {
+  return new KeyfoldError('DATA_DAMAGED', {
+    message: `The partition folder ${dir} ${problem}.`,
+    remedy: `Restore the data folder from a backup, or ${otherwise}.`,
+    details: { file: dir },
+  })
 }
 
 function refuseForeign(dir: string, names: string[]): void {

@@ -7,7 +7,7 @@ import { damagedFile } from './errors.js'
 import type { FileSystem, OpenFile } from './file-system.js'
 import { HandleCache } from './handle-cache.js'
 import { Limiter } from './limiter.js'
-import { MAX_BRIEF_FILES } from './limits.js'
+import { MAX_BRIEF_FILES, MAX_PARALLEL_SEARCHES } from './limits.js'
 
 /** Of the data folder and everything in it. */
 export const FORMAT = 1
@@ -32,6 +32,7 @@ export class Disk {
   readonly fs: FileSystem
   readonly handles: HandleCache
   readonly buffers = new BufferPool()
+  readonly searches = new Limiter(MAX_PARALLEL_SEARCHES)
   /** Partitions with appends on their way to the disk. The cleaner gives way to them. */
   busyAppenders = 0
   readonly #brief = new Limiter(MAX_BRIEF_FILES)

@@ -1,4 +1,5 @@
 import { mkdir, open, readdir, readFile, rename, rm, stat } from 'node:fs/promises'
+import { KeyfoldError, problemOf } from '../base/errors.js'
 import { lazyModule } from '../base/lazy.js'
 
 /** The part of Node's `FileHandle` that the log calls. */
@@ -33,6 +34,20 @@ const locks = lazyModule<{ tryLock(fd: number, offset: number, length: number, i
   `fs-native-extensions/prebuilds/${process.platform}-${process.arch}/fs-native-extensions.node`,
 )
 
+function loadLocks(): ReturnType<typeof locks> {
+  try {
+    return locks()
+  } catch (cause) {
+    throw new KeyfoldError('UNSUPPORTED_PLATFORM', {
+      message: `The addon that locks a data folder does not load on this system: ${problemOf(cause).split('\n')[0]}.`,
+      remedy:
+        'The broker needs Linux with glibc (such as node:slim, not Alpine), macOS or Windows, on x64 or arm64. ' +
+        'Elsewhere, connect to a broker that runs apart, with brokers or --brokers.',
+      cause,
+    })
+  }
+}
+
 export const nodeFileSystem: FileSystem = {
   open: (path, flags) => open(path, flags),
   readFile: (path) => readFile(path),
@@ -48,9 +63,10 @@ export const nodeFileSystem: FileSystem = {
     await handle.sync().finally(() => handle.close())
   },
   async tryLock(path) {
+    const addon = loadLocks()
     const handle = await open(path, 'a')
     try {
-      locks().tryLock(handle.fd, 0, 0, true)
+      addon.tryLock(handle.fd, 0, 0, true)
       return () => handle.close()
     } catch (error) {
       await handle.close()

@@ -10,6 +10,9 @@ export const MAX_BRIEF_FILES = 16
 /** Partitions recovered at once. Each may hold two scan buffers. */
 export const MAX_PARALLEL_RECOVERIES = 8
 
+/** Searches by time at once, for the same reason. One request can ask for one in every partition. */
+export const MAX_PARALLEL_SEARCHES = 8
+
 /** In one data folder. An idle partition costs a few kilobytes of memory, and a look each second. */
 export const MAX_PARTITIONS = 100_000
 

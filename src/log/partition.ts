@@ -74,6 +74,10 @@ export class Partition implements PartitionLog {
     return this.#state.sizeBytes
   }
 
+  get isFailed(): boolean {
+    return this.#appender.isFailed
+  }
+
   append(records: Buffer | null): Promise<AppendResult> {
     const make = (nowMs: number): Buffer => acceptBatch(records, this.topic.config, nowMs)
     return this.#inOrder(make, prepareCodecs(records, this.topic.config))
@@ -190,7 +194,7 @@ export class Partition implements PartitionLog {
       lastCleanMs: this.#state.cleaner.lastCleanMs,
       overdue: plan.overdue,
       uncleanable: isUncleanable,
-      failed: this.#appender.isFailed,
+      failed: this.isFailed,
       waitingFor: isUncleanable ? 'uncleanable' : plan.waitingFor,
       waitingUntilMs: isUncleanable ? -1 : plan.waitingUntilMs,
       segments: segments.map((segment) => ({
@@ -245,14 +249,9 @@ export class Partition implements PartitionLog {
   }
 
   #search(minTimestamp: number, isolation: number, highest: boolean): Promise<TimedOffset | undefined> {
-    return this.#withSegments((segments) =>
-      searchByTime(segments, {
-        minTimestamp,
-        highest,
-        startOffset: this.logStartOffset,
-        limit: this.#limit(isolation),
-      }),
-    )
+    const search = (segments: readonly Segment[]): Promise<TimedOffset | undefined> =>
+      searchByTime(segments, { minTimestamp, highest, startOffset: this.logStartOffset, limit: this.#limit(isolation) })
+    return this.#surroundings.disk.searches.run(() => this.#withSegments(search))
   }
 
   /** Runs `work` again if segments were swapped or removed under it: their files may have changed as it read. */

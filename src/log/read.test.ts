@@ -1,5 +1,6 @@
+import { setImmediate } from 'node:timers/promises'
 import { expect, test } from 'vitest'
-import { parseBatches, START_MS, seededRandom, testLog } from '../../test/support/log.js'
+import { batchOf, parseBatches, START_MS, seededRandom, testLog } from '../../test/support/log.js'
 import { Code } from '../protocol/codes.js'
 import { kafkaCodeOf } from './index.js'
 
@@ -102,4 +103,20 @@ test('a read that is under way while its segment is swapped returns the new one'
   }
   const { records } = await t.log.read(from(0))
   expect(parseBatches(records)).toMatchObject([{ records: [{ offset: 1, text: 'a=2' }] }])
+})
+
+test('searches by time over many partitions hold the buffers of only a few at once', async () => {
+  const t = await testLog()
+  await t.store.addPartitions('t', 100)
+  const { partitions } = t.log.topic
+  await Promise.all(partitions.map((log) => log.append(batchOf(['a=1']))))
+  let [reading, most] = [0, 0]
+  t.disk.before = async () => {
+    most = Math.max(most, ++reading)
+    await setImmediate()
+    reading--
+  }
+  const found = await Promise.all(partitions.map((log) => log.offsetForTime(START_MS, 0)))
+  expect(found.map((one) => one?.offset)).toEqual(partitions.map(() => 0))
+  expect(most).toBeLessThanOrEqual(8)
 })

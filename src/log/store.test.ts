@@ -1,4 +1,13 @@
-import { appendFileSync, mkdirSync, readdirSync, readFileSync, rmSync, utimesSync, writeFileSync } from 'node:fs'
+import {
+  appendFileSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  utimesSync,
+  writeFileSync,
+} from 'node:fs'
 import { join } from 'node:path'
 import { describe, expect, test } from 'vitest'
 import { batchOf, openTestStore, readCommitted, testLog } from '../../test/support/log.js'
@@ -78,6 +87,23 @@ describe('damage', () => {
     const path = join(dir.path, 't-0', name)
     damage(path)
     for (const _attempt of [1, 2]) await expect(t.reopen()).rejects.toMatchObject(refused('DATA_DAMAGED', path))
+  })
+
+  test.each([
+    ["a partition's folder", () => 't-0'],
+    ["a topic's file", (dir: string) => join('topics', readdirSync(join(dir, 'topics'))[0])],
+  ])('a start without %s is refused, rather than showing no records', async (_, nameIn) => {
+    using dir = tempDir()
+    const t = await testLog({}, { dir: dir.path })
+    await t.write(['a=1'])
+    await t.store.close()
+    const [path, aside] = [join(dir.path, nameIn(dir.path)), join(dir.path, '.aside')]
+    renameSync(path, aside)
+    await expect(t.reopen()).rejects.toMatchObject(refused('DATA_DAMAGED', join(dir.path, 't-0')))
+    renameSync(aside, path)
+    await t.reopen()
+    expect(await t.contents()).toEqual(['0 a=1'])
+    await t.store.close()
   })
 
   test('above it, the log is cut at the first bad batch and the rest is kept aside', async () => {

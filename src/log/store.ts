@@ -21,6 +21,7 @@ import {
   MAX_PARALLEL_RECOVERIES,
   MAX_PARTITIONS,
   MAX_PARTITIONS_PER_TOPIC,
+  SAVE_INTERVAL_MS,
 } from './limits.js'
 import { Partition } from './partition.js'
 import { emptyState, PartitionState, type Surroundings } from './partition-state.js'
@@ -52,7 +53,10 @@ class StoredTopic implements Topic {
   }
 }
 
-/** Throws `DATA_DIR_LOCKED`, `DATA_DIR_FOREIGN`, `DATA_DIR_NEWER`, `DATA_DIR_UNUSABLE` or `DATA_DAMAGED`. */
+/**
+ * Throws `DATA_DIR_LOCKED`, `DATA_DIR_FOREIGN`, `DATA_DIR_NEWER`, `DATA_DIR_UNUSABLE`, `DATA_DAMAGED` or
+ * `UNSUPPORTED_PLATFORM`.
+ */
 export async function openLogStore(options: LogStoreOptions): Promise<LogStore> {
   const dir = resolve(options.dir)
   const { clock = systemClock, logger = silentLogger, fileSystem = nodeFileSystem, onFsync } = options
@@ -87,6 +91,8 @@ class Store implements LogStore {
   readonly #byId = new Map<string, StoredTopic>()
   readonly #changes = new Limiter(1)
   #timer: NodeJS.Timeout | undefined
+  /** In real time. */
+  #noteAgainAt = performance.now() + SAVE_INTERVAL_MS
   #closed: Promise<void> | undefined
 
   constructor(surroundings: Surroundings, folder: DataFolder, options: LogStoreOptions) {
@@ -136,7 +142,11 @@ class Store implements LogStore {
     return this.#change(async () => {
       validateTopicName(name)
       this.#checkNameIsFree(name)
-      this.#checkPartitions(name, 0, partitions)
+      // Groups and transactions need their topics, whatever users have created.
+      if (!internal) {
+        this.#checkNameHasNoTwin(name)
+        this.#checkPartitions(name, 0, partitions)
+      }
       const wanted = { name, partitions, internal, overrides: this.#checked(configs) }
       if (options?.validateOnly) return new StoredTopic({ ...wanted, id: NO_UUID, prefix: name })
       const id = randomId()
@@ -192,6 +202,7 @@ class Store implements LogStore {
     this.#closed ??= this.#changes.run(async () => {
       const reason = this.#closedError()
       await Promise.all(this.#partitions().map((partition) => partition.close(reason, { save: true })))
+      await this.#noteWritten()
       await this.#folder.unlock()
     })
     return this.#closed
@@ -200,6 +211,23 @@ class Store implements LogStore {
   #poll(): void {
     for (const { upkeep } of this.#partitions()) upkeep.poll()
     this.lastMaintenanceMs = this.#surroundings.clock.now()
+    if (performance.now() < this.#noteAgainAt) return
+    this.#noteAgainAt = performance.now() + SAVE_INTERVAL_MS
+    void this.#changes.run(() => this.#noteWritten())
+  }
+
+  /** Lists a topic's written partitions in its file, so that a start notices a lost folder. No write waits for it. */
+  async #noteWritten(): Promise<void> {
+    const note = async (topic: StoredTopic): Promise<void> => {
+      const listed = new Set(topic.saved.written)
+      const fresh = topic.partitions.filter(({ index, highWatermark }) => highWatermark > 0 && !listed.has(index))
+      if (fresh.length === 0) return
+      const written = [...listed, ...fresh.map(({ index }) => index)]
+      await this.#save(topic, { ...topic.saved, written }).catch((err) => {
+        this.#surroundings.logger.warn({ err, topic: topic.name }, 'could not save a topic')
+      })
+    }
+    await Promise.all([...this.#byName.values()].map(note))
   }
 
   #partitions(): Partition[] {
@@ -250,14 +278,16 @@ class Store implements LogStore {
   }
 
   #checkNameIsFree(name: string): void {
-    if (this.#byName.has(name)) {
-      throw refusal(Code.TopicAlreadyExists, {
-        message: `Topic '${name}' already exists.`,
-        remedy: 'Use it, or choose another name.',
-        details: { topic: name },
-      })
-    }
-    // Kafka's metric names would be the same for both, so it refuses this.
+    if (!this.#byName.has(name)) return
+    throw refusal(Code.TopicAlreadyExists, {
+      message: `Topic '${name}' already exists.`,
+      remedy: 'Use it, or choose another name.',
+      details: { topic: name },
+    })
+  }
+
+  /** Kafka's metric names would be the same for both, so it refuses this. */
+  #checkNameHasNoTwin(name: string): void {
     const twin = [...this.#byName.keys()].find((other) => other.replaceAll('.', '_') === name.replaceAll('.', '_'))
     if (twin === undefined) return
     throw refusal(Code.InvalidTopicException, {

@@ -192,6 +192,8 @@ export interface PartitionLog {
   /** Fixed while the folder is open: one above the last that a batch was written in. */
   readonly leaderEpoch: number
   readonly sizeBytes: number
+  /** A write has failed and is not cut off yet, so a restart might find its batches. */
+  readonly isFailed: boolean
   readonly counters: Readonly<PartitionCounters>
   /**
    * Validates and appends the `records` field of a Produce request. The log writes into `records` and from it: leave

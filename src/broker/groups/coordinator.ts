@@ -12,7 +12,7 @@ import {
 import { checkCommit } from './membership.js'
 import { OffsetTable } from './offset-table.js'
 import { isGroupRecord, OFFSETS_TOPIC, type OffsetKey, offsetRecord, readOffsetRecord } from './records.js'
-import { type CoordinatorServices, hasOpenTransaction, type Producer, StateLog, type StateRecord } from './state-log.js'
+import { type CoordinatorServices, needsMarker, type Producer, StateLog, type StateRecord } from './state-log.js'
 
 export interface TopicList<Partition> {
   name: string
@@ -168,7 +168,7 @@ export class GroupCoordinator {
 
   /** Settles the offsets of the producer's transaction, if it has any. */
   async endTransaction(marker: Marker): Promise<void> {
-    if (!hasOpenTransaction(this.#log.partition, marker.producerId)) return
+    if (!needsMarker(this.#log.partition, marker.producerId)) return
     await this.#log.writeMarker(marker, () => this.#offsets.endTransaction(marker.producerId, marker.type))
   }
 

@@ -141,6 +141,7 @@ export function decodeTagged<Out, In>(knownTags: readonly number[], field: Field
   })
 }
 
-export function hasOpenTransaction(log: PartitionLog | undefined, producerId: number): boolean {
-  return log?.openTransactions().some((open) => open.producerId === producerId) ?? false
+/** A failed log may hold refused batches of the producer. Without a marker, its next transaction would commit them. */
+export function needsMarker(log: PartitionLog | undefined, producerId: number): boolean {
+  return log !== undefined && (log.isFailed || log.openTransactions().some((open) => open.producerId === producerId))
 }

@@ -3,7 +3,7 @@ import type { RequestOf, ResponseInit } from '../../protocol/api.js'
 import { Code } from '../../protocol/codes.js'
 import { Fetch, Isolation } from '../../protocol/messages/data.js'
 import { handler, type RequestContext } from '../handler.js'
-import { MAX_FETCH_BYTES, SCARCE_FETCH_BYTES } from '../limits.js'
+import { MAX_FETCH_BYTES, MAX_PARALLEL_READS, SCARCE_FETCH_BYTES } from '../limits.js'
 import { epochErrorCode, outcomeOf } from '../topics.js'
 import { holdsZstd } from '../zstd.js'
 
@@ -132,7 +132,7 @@ async function readAll(sources: Source[], request: Request, context: RequestCont
       wave.push(readOne(source, { maxBytes, isolation, minOneBatch: next++ === 0 }, context))
       isLastWave = source.bytes > maxBytes
       unclaimed -= maxBytes
-    } while (readable[next]?.maxBytes <= unclaimed)
+    } while (wave.length < MAX_PARALLEL_READS && readable[next]?.maxBytes <= unclaimed)
     for (const bytes of await Promise.all(wave)) room -= bytes
     if (isLastWave) return
   }

@@ -8,7 +8,8 @@ import {
   partitionErrors,
   type TopicList,
 } from '../groups/coordinator.js'
-import { type CoordinatorServices, hasOpenTransaction, type Producer, StateLog } from '../groups/state-log.js'
+import { OFFSETS_TOPIC } from '../groups/records.js'
+import { type CoordinatorServices, needsMarker, type Producer, StateLog } from '../groups/state-log.js'
 import { MAX_TRANSACTION_TIMEOUT_MS, MAX_TRANSACTIONAL_ID_LENGTH, MAX_TRANSACTIONAL_IDS } from './limits.js'
 import { ProducerIds } from './producer-ids.js'
 import { readProducerIdsRecord, readTransactionRecord, TRANSACTIONS_TOPIC, transactionRecord } from './records.js'
@@ -63,6 +64,7 @@ export class TransactionCoordinator {
       },
     })
     await this.settleOverdue()
+    await this.#orUnavailable(this.#abortOrphans())
   }
 
   /** For a producer that is only idempotent. Resolves to an error code if no id can be reserved. */
@@ -173,6 +175,19 @@ export class TransactionCoordinator {
     return result
   }
 
+  /** After damage or a partial restore, a log can hold a transaction that is unknown here. Nothing else would end it. */
+  async #abortOrphans(): Promise<void> {
+    const { logs, logger } = this.#services
+    const known = new Set([...this.#open].map((transactionalId) => this.#transactions.get(transactionalId)?.producerId))
+    for (const log of logs.topics().flatMap(({ partitions }) => partitions)) {
+      for (const open of log.openTransactions().filter(({ producerId }) => !known.has(producerId))) {
+        logger.warn({ topic: log.topic.name, partition: log.index, ...open }, 'Aborting a transaction without an owner')
+        const marker: Marker = { ...open, type: MarkerType.Abort }
+        await (log.topic.name === OFFSETS_TOPIC ? this.#groups.endTransaction(marker) : log.appendMarker(marker))
+      }
+    }
+  }
+
   async #abort(transactionalId: string, transaction: Transaction, asker: Producer): Promise<void> {
     const aborting = fenced(transaction, asker, this.#services.clock.now())
     await this.#save(transactionalId, aborting)
@@ -191,7 +206,7 @@ export class TransactionCoordinator {
     const marker: Marker = { type, producerId, producerEpoch }
     const markers = [...partitions]
       .flatMap(([topic, indexes]) => [...indexes].flatMap((index) => logs.partition(topic, index) ?? []))
-      .filter((log) => scope === 'everywhere' || hasOpenTransaction(log, producerId))
+      .filter((log) => scope === 'everywhere' || needsMarker(log, producerId))
       .map((log) => log.appendMarker(marker))
     // A marker that is still on its way may yet fail, so the next try must not start before all have settled.
     const results = await Promise.allSettled([...markers, this.#groups.endTransaction(marker)])
