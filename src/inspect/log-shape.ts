@@ -23,7 +23,8 @@ export class LogShape {
   removedOffsets = 0
   #open: SeenSegment | undefined
 
-  take(fetched: Fetched): void {
+  /** `readableEnd` is where the fetch would have had to stop in any case. */
+  take(fetched: Fetched, readableEnd: number): void {
     let position = fetched.from
     fetched.forEachBatch((view, at) => {
       const next = batch.nextOffset(view, at)
@@ -41,7 +42,7 @@ export class LogShape {
       segment.nextOffset = position = next
       this.removedOffsets += removed
     })
-    if (fetched.bytes > 0 && !fetched.isAtLimit && fetched.to < fetched.lastStableOffset) this.#open = undefined
+    if (fetched.bytes > 0 && !fetched.isAtLimit && fetched.to < readableEnd) this.#open = undefined
   }
 
   #begin(baseOffset: number, timestamp: number): SeenSegment {

@@ -29,7 +29,7 @@ export async function readLogTails(
     logs.map((log) => [log.partition, log.endOffset - Math.ceil((log.endOffset - log.startOffset) * share)]),
   )
   for await (const fetched of readTopic(cluster, name, { from, uncommitted: true, signal })) {
-    logs[fetched.partition]?.shape.take(fetched)
+    logs[fetched.partition]?.shape.take(fetched, fetched.highWatermark)
   }
   const heads = new Map(share < 1 ? logs.map(({ partition, startOffset }) => [partition, startOffset]) : [])
   const oldest = await timestampsFrom(cluster, name, heads, { uncommitted: true, signal })

@@ -39,7 +39,7 @@ export class PartitionTally {
 
   /** After its groups. */
   addFetched(fetched: Fetched): void {
-    this.#shape.take(fetched)
+    this.#shape.take(fetched, fetched.lastStableOffset)
     this.#storedBytes += fetched.bytes
     this.#abortedBytes += fetched.abortedBytes
     this.#end = Math.max(this.#end, fetched.to)
