@@ -14,14 +14,29 @@ export function deferred<T = void>(): Deferred<T> {
   return handle
 }
 
+type Rejecter = (reason: unknown) => void
+
+/** One listener per signal, however many wait on it: Node warns from the eleventh on, and walks them all for each. */
+const waitingOn = new WeakMap<AbortSignal, Set<Rejecter>>()
+
+function rejectWaiting(this: AbortSignal): void {
+  for (const reject of waitingOn.get(this) ?? []) reject(this.reason)
+  waitingOn.delete(this)
+}
+
 /** Stops waiting, with the signal's reason, when it aborts. The work itself goes on. */
 export function abortable<T>(promise: Promise<T>, signal?: AbortSignal): Promise<T> {
   if (!signal) return promise
   return new Promise<T>((resolve, reject) => {
-    const abort = (): void => reject(signal.reason)
-    if (signal.aborted) abort()
-    else signal.addEventListener('abort', abort, { once: true })
-    promise.then(resolve, reject).finally(() => signal.removeEventListener('abort', abort))
+    const settled = promise.then(resolve, reject)
+    if (signal.aborted) return reject(signal.reason)
+    const waiting = waitingOn.get(signal) ?? new Set<Rejecter>()
+    if (waiting.size === 0) signal.addEventListener('abort', rejectWaiting, { once: true })
+    waitingOn.set(signal, waiting.add(reject))
+    void settled.then(() => {
+      waiting.delete(reject)
+      if (waiting.size === 0) signal.removeEventListener('abort', rejectWaiting)
+    })
   })
 }
 

@@ -53,7 +53,12 @@ export const rule = {
   callback: ofKind('a function'),
   object: ofKind('an object'),
   signal: withMethods("an AbortSignal, such as a controller's signal", 'throwIfAborted'),
-  codec: withMethods('a codec, such as json()', 'decode'),
+  /** One that only reads, only writes, or is made by its `bind`, will do. */
+  codec(name, codec): void {
+    if (kindOf(codec) === 'an object' && ['encode', 'decode', 'bind'].some((method) => method in (codec as object)))
+      return
+    throw invalidOption(`${name} is ${kindOf(codec)} that is no codec.`, 'Give a codec, such as json().')
+  },
   /** For an option that is checked where it is used. */
   any: (): void => {},
   /** For an option that errors don't offer. */

@@ -1,3 +1,5 @@
+import { MAX_REQUEST_BYTES } from '../protocol/limits.js'
+
 const MiB = 1024 * 1024
 
 /** A host that drops packets is reported after this long. */
@@ -25,6 +27,12 @@ export const MAX_IN_FLIGHT = 5
 export const BATCH_BYTES = MiB / 2
 
 export const PRODUCE_REQUEST_BYTES = 4 * MiB
+
+/** A broker answers a larger request by closing the connection, which looks like a fault that may pass. */
+export const MAX_RECORD_BYTES = MAX_REQUEST_BYTES - PRODUCE_REQUEST_BYTES - MiB
+
+/** A broker forgets a silent producer, by default after a day. After this long, that is reckoned with. */
+export const PRODUCER_IDLE_MS = 60_000
 
 /** Bulk writers pause at this many unacknowledged bytes. */
 export const BACKLOG_PAUSE_BYTES = 16 * MiB

@@ -18,6 +18,12 @@ export interface WritingParts {
   visibleWithinMs: number
 }
 
+interface Written {
+  place: WriteResult
+  /** Had read past that offset before the write was sent, so its history has ended without its knowing yet. */
+  outdated: Replica | undefined
+}
+
 const HOLD_UPS: ReadonlySet<Wait | undefined> = new Set(['connection', 'topic', 'transaction', 'group'] as const)
 
 /** A table that can be written to. Writes take effect in the order of their calls, and concurrent ones are batched. */
@@ -66,10 +72,10 @@ export class Table<K = string, V = unknown, Sync extends boolean = true> extends
   /** @internal */
   async writeBytes(key: Buffer, value: Buffer | null, { signal }: WriteOptions = {}): Promise<WriteResult> {
     const queued = this.#enqueue(key, value, signal)
-    const written = queued.then((records) => Promise.all(records.map(acknowledged)))
+    const written = queued.then((records) => Promise.all(records.map(this.#acknowledged)))
     const results = await abortable(written, signal)
     for (const result of results) await this.#untilVisible(result, signal)
-    return results[0]
+    return results[0].place
   }
 
   /** @internal Waits until writing is safe. Bulk loads then use the writer directly. */
@@ -104,6 +110,13 @@ export class Table<K = string, V = unknown, Sync extends boolean = true> extends
     return queued
   }
 
+  readonly #acknowledged = async ({ partition, batch, index }: Placed): Promise<Written> => {
+    const { replica } = this.#parts.follower
+    const readBefore = replica?.partitions.get(partition)?.visible ?? 0
+    const offset = await batch.offsetOf(index)
+    return { place: { partition, offset }, outdated: offset < readBefore ? replica : undefined }
+  }
+
   #notWritten(): KeyfoldError {
     const { waitingFor, problem } = this.status
     return new KeyfoldError('NOT_READY', {
@@ -112,13 +125,14 @@ export class Table<K = string, V = unknown, Sync extends boolean = true> extends
     })
   }
 
-  async #untilVisible({ partition, offset }: WriteResult, signal?: AbortSignal): Promise<void> {
+  async #untilVisible({ place: { partition, offset }, outdated }: Written, signal?: AbortSignal): Promise<void> {
     const { follower, shard, visibleWithinMs } = this.#parts
     const deadline = performance.now() + visibleWithinMs
     const stateOf = () => follower.replica?.partitions.get(partition)
     // Another instance's key will never show here.
     const isVisible = (): boolean =>
-      (follower.isReadable && (stateOf()?.visible ?? 0) > offset) || shard?.owns(partition) === false
+      (follower.isReadable && follower.replica !== outdated && (stateOf()?.visible ?? 0) > offset) ||
+      shard?.owns(partition) === false
     // The partition is newer than the table's view of the topic.
     if (!shard && !stateOf()) follower.sync().catch(() => {})
     while (!isVisible() && !follower.stopped.aborted && performance.now() < deadline)
@@ -136,8 +150,4 @@ export class Table<K = string, V = unknown, Sync extends boolean = true> extends
       details: { ...place, blockedAt },
     })
   }
-}
-
-async function acknowledged({ partition, batch, index }: Placed): Promise<WriteResult> {
-  return { partition, offset: await batch.offsetOf(index) }
 }

@@ -1,8 +1,11 @@
+import { getEventListeners } from 'node:events'
 import { expect, test } from 'vitest'
 import { tempDir } from '../../test/support/paths.js'
 import { waitFor } from '../../test/support/wait.js'
+import { deferred } from '../base/async.js'
 import { TransactionalWriter } from '../client/write/transactions.js'
-import { lmdb, memory } from '../index.js'
+import { bytes, lmdb, memory, string } from '../index.js'
+import { MAX_REQUEST_BYTES } from '../protocol/limits.js'
 import { startTestBroker } from '../testing/index.js'
 
 async function setUp() {
@@ -76,4 +79,42 @@ test('a table that is opened with an aborted signal creates no topic', async () 
   const reason = new Error('stop')
   await expect(env.kf.table('new', { create: true, signal: AbortSignal.abort(reason) })).rejects.toBe(reason)
   expect(await env.kf.topics.list()).toHaveLength(1)
+})
+
+test('a write to a recreated topic is visible when it resolves, although the table had read further in the old', async () => {
+  await using env = await setUp()
+  const producer = env.kf.producer({ value: string() })
+  await Promise.all(['a', 'b'].map((key) => producer.send({ topic: 't', key, value: 'old' })))
+  const [held, released] = [deferred(), deferred()]
+  const prepareDecode = (bytes, start, end) => {
+    if (bytes.toString('utf8', start, end) !== 'hold') return undefined
+    held.resolve()
+    return released.promise
+  }
+  const table = await env.kf.table('t', { value: { ...string(), prepareDecode } })
+  await producer.send({ topic: 't', key: 'c', value: 'hold' })
+  await held.promise
+  await env.kf.topics.delete('t')
+  await env.kf.topics.create('t', { policy: 'compact' })
+  const seen = table.set('a', 'new').then(() => table.get('a'))
+  await waitFor(async () => (await env.kf.topics.describe('t')).partitions[0].endOffset === 1)
+  released.resolve()
+  expect(await seen).toBe('new')
+})
+
+test('a value that no request could carry is refused at once, and holds up no other', async () => {
+  await using env = await setUp()
+  const table = await env.kf.table('t', { value: bytes() })
+  const outcomes = await Promise.allSettled([MAX_REQUEST_BYTES, 1].map((size) => table.set('k', Buffer.alloc(size))))
+  expect(outcomes).toMatchObject([{ reason: { code: 'MESSAGE_TOO_LARGE' } }, { value: { offset: 0 } }])
+})
+
+test('any number of writes can share a signal, without a warning and without leaving listeners on it', async () => {
+  await using env = await setUp()
+  const table = await env.kf.table('t')
+  const { signal } = new AbortController()
+  const writes = Array.from({ length: 50 }, (_, i) => table.set(`${i}`, i, { signal }))
+  expect(getEventListeners(signal, 'abort')).toHaveLength(1)
+  await Promise.all(writes)
+  await waitFor(() => getEventListeners(signal, 'abort').length === 0)
 })

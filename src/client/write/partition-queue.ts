@@ -2,8 +2,8 @@ import { Attribute } from '../../protocol/batch.js'
 import { Code } from '../../protocol/codes.js'
 import type { Compression } from '../../protocol/compression.js'
 import type { RecordGroup, RecordHeader } from '../../protocol/records.js'
-import { hasKafkaCode, isRetriable } from '../faults.js'
-import { MAX_IN_FLIGHT } from '../limits.js'
+import { hasKafkaCode, isRetriable, kafkaError } from '../faults.js'
+import { MAX_IN_FLIGHT, MAX_RECORD_BYTES, PRODUCER_IDLE_MS } from '../limits.js'
 import { PendingBatch } from './pending-batch.js'
 
 export interface ProducerIdentity {
@@ -49,6 +49,7 @@ export class PartitionQueue {
   #inFlight = 0
   #oldestSequence = 0
   #isKnownToBroker = false
+  #acknowledgedAt = 0
   #fault: { error: unknown; refusesEveryRecord: boolean } | undefined
   #lastBatchBytes = 0
 
@@ -65,7 +66,16 @@ export class PartitionQueue {
     timestamp: number,
     headers?: readonly RecordHeader[],
   ): PendingBatch {
-    const batch = this.#batchWithRoom((key?.length ?? 0) + (value?.length ?? 0))
+    let bytes = (key?.length ?? 0) + (value?.length ?? 0)
+    if (headers) for (const header of headers) bytes += header.name.length + (header.value?.length ?? 0)
+    if (bytes > MAX_RECORD_BYTES) {
+      throw kafkaError(
+        Code.MessageTooLarge,
+        `write to "${this.topic}"`,
+        `No request can carry a record of ${bytes} bytes`,
+      )
+    }
+    const batch = this.#batchWithRoom(bytes)
     const before = batch.builder.size
     this.#owner.onAppend(this, batch.builder.append(key, value, timestamp, headers).size - before)
     return batch
@@ -85,7 +95,8 @@ export class PartitionQueue {
 
   get canSend(): boolean {
     // A broker takes any sequence from a producer that it doesn't know, so a second batch could overtake a lost first.
-    const window = this.#isKnownToBroker ? MAX_IN_FLIGHT : 1
+    const silentMs = (this.#batches.at(0)?.createdAt ?? 0) - this.#acknowledgedAt
+    const window = this.#isKnownToBroker && silentMs < PRODUCER_IDLE_MS ? MAX_IN_FLIGHT : 1
     return !this.#fault && !this.isWaiting && this.#sent < Math.min(window, this.#batches.length)
   }
 
@@ -117,6 +128,7 @@ export class PartitionQueue {
     this.#sent--
     this.#oldestSequence = (this.#oldestSequence + batch.builder.count) % SEQUENCE_SPACE
     this.#isKnownToBroker = true
+    this.#acknowledgedAt = performance.now()
     this.failures = 0
     batch.acknowledge(baseOffset)
     this.#owner.onRelease(batch.builder.size)
@@ -153,8 +165,9 @@ export class PartitionQueue {
     return undefined
   }
 
-  /** Gives up on the batches that were made before `time`. Call it only while nothing is in flight. */
+  /** Gives up on the batches that were made before `time`. While a request is out, its answer decides. */
   expire(time: number, error: unknown): void {
+    if (this.#inFlight > 0) return
     const expired = this.#batches.findLastIndex(({ createdAt }) => createdAt < time) + 1
     if (expired > 0) this.#failOldest(expired, error)
   }

@@ -1,6 +1,9 @@
 // Three Apache Kafka brokers, replication factor 3, and leaders that die.
 import { afterAll, beforeAll, expect, test } from 'vitest'
+import { fetchCommitted } from '../../../src/client/groups/offsets.js'
+import { TransactionalWriter } from '../../../src/client/write/transactions.js'
 import { connect, string } from '../../../src/index.js'
+import { CoordinatorType } from '../../../src/protocol/messages/cluster.js'
 import { startJavaClient } from '../../support/java-client.js'
 import { startKafka } from '../../support/kafka.js'
 import { uniqueName } from '../../support/names.js'
@@ -26,6 +29,14 @@ afterAll(async () => {
   await Promise.all([java?.close(), kf?.close()])
   await kafka?.stop()
 })
+
+async function revive(id, topic) {
+  await kafka.restart(id)
+  const isInSync = async (name) =>
+    (await kf.cluster.topic(name)).partitions.every(({ inSyncReplicas }) => inSyncReplicas.length === 3)
+  const internal = (await kf.topics.list({ internal: true })).map(({ name }) => name).filter((name) => /^__/.test(name))
+  for (const name of [topic, ...internal]) await waitFor(() => isInSync(name), { intervalMs: 300 })
+}
 
 test('no acknowledged write is lost and each key keeps its order, while leaders are killed in writes and restores', async () => {
   const topic = uniqueName()
@@ -58,12 +69,7 @@ test('no acknowledged write is lost and each key keeps its order, while leaders 
     const value = { ...string(), prepareDecode: () => (victims.length > 0 ? kafka.kill(victims.pop()) : undefined) }
     restores.push(await kf.table(topic, { value, readOnly: true, fetchBytes: 1024 }))
     await moreWrites()
-    await kafka.restart(leader)
-    await waitFor(
-      async () =>
-        (await kf.topics.describe(topic)).partitions.every(({ inSyncReplicas }) => inSyncReplicas.length === 3),
-      { intervalMs: 300 },
-    )
+    await revive(leader, topic)
   }
   isWriting = false
   await Promise.all(writers)
@@ -108,4 +114,44 @@ test('three sharded instances, with one killed and one added, hold every key exa
   await write('three')
   await using d = await start('d')
   await expectEveryKeyOnce([a, c, d])
+})
+
+test.each(['Group', 'Transaction'])('a consumer and an open transaction outlast the %s coordinator', async (role) => {
+  const { cluster } = kf
+  const topic = uniqueName()
+  await kf.topics.create(topic, { ...replicated, policy: 'delete' })
+  const [group, transactionalId] = [topic, topic]
+  const writer = await TransactionalWriter.open(cluster, { transactionalId, timeoutMs: 180_000 })
+  const handled = new Map([0, 1, 2, 3, 4, 5].map((partition) => [partition, []]))
+  await using _ = await kf.consume(topic, {
+    group,
+    handler: ({ partition, value }) => handled.get(partition).push(value),
+  })
+  const append = (value) => {
+    for (const partition of handled.keys()) {
+      writer.sender.queue(topic, partition).append(Buffer.from('k'), Buffer.from(`${value}`), Date.now())
+    }
+  }
+  const haveAll = (count) => waitFor(() => [...handled.values()].every(({ length }) => length >= count))
+
+  append(1)
+  await writer.commit()
+  await haveAll(1)
+  append(2)
+  await writer.sender.flush()
+  const { nodeId: victim } = await cluster.retry(() => cluster.coordinator(CoordinatorType[role], topic, true))
+  await kafka.kill(victim)
+  append(3)
+  await writer.commit({ groupId: `${group}-of-writer`, topic, partitions: [{ index: 0, offset: 7 }] })
+  await writer.close()
+
+  await haveAll(3)
+  const ends = (await kf.topics.describe(topic)).partitions.map(({ endOffset }) => endOffset)
+  await waitFor(async () => {
+    const committed = await fetchCommitted(cluster, group, topic)
+    return ends.every((end, partition) => committed.get(partition)?.offset === end)
+  })
+  for (const values of handled.values()) expect(values).toEqual([1, 2, 3])
+  expect((await fetchCommitted(cluster, `${group}-of-writer`, topic)).get(0).offset).toBe(7)
+  await revive(victim, topic)
 })
