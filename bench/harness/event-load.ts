@@ -40,10 +40,10 @@ const ROW = struct('db.inventory.products.Value', [
   field('description', 'string'),
 ])
 const SOURCE = struct('io.debezium.connector.postgresql.Source', [
-  ...['version', 'connector', 'name', 'snapshot', 'db', 'sequence', 'schema', 'table'].map((name) =>
+  ...['version', 'connector', 'name', 'snapshot', 'db', 'sequence', 'schema', 'table', 'origin'].map((name) =>
     field(name, 'string'),
   ),
-  ...['ts_ms', 'ts_us', 'ts_ns', 'txId', 'lsn', 'xmin'].map((name) => field(name, 'int64')),
+  ...['ts_ms', 'ts_us', 'ts_ns', 'txId', 'lsn', 'xmin', 'origin_lsn'].map((name) => field(name, 'int64')),
 ])
 const TRANSACTION = struct('event.block', [
   field('id', 'string'),
@@ -80,10 +80,10 @@ export function productChanges(): EventLoad {
     const price = Buffer.of(cents >> 8, cents & 0xff).toString('base64')
     const after = { ...row, price, made, description: isUnchanged ? '__debezium_unavailable_value' : description }
     const ms = 1_800_000_000_000 + rev
-    const times = `"ts_ms":${ms},"ts_us":${ms}123,"ts_ns":${ms}123456`
+    const fineTimes = `"ts_us":${ms}123,"ts_ns":${ms}123456`
     const lsn = 30_000_000 + 200 * rev
-    const source = `{"version":"3.7.1.Final","connector":"postgresql","name":"db","snapshot":"false","db":"shop","sequence":"[\\"${lsn - 100}\\",\\"${lsn}\\"]",${times},"schema":"inventory","table":"products","txId":${rev},"lsn":${lsn},"xmin":null}`
-    const payload = `{"before":null,"after":${JSON.stringify(op === 'd' ? null : after)},"source":${source},"transaction":null,"op":"${op}",${times}}`
+    const source = `{"version":"3.7.1.Final","connector":"postgresql","name":"db","ts_ms":${ms},"snapshot":null,"db":"shop","sequence":"[\\"${lsn - 100}\\",\\"${lsn}\\"]",${fineTimes},"schema":"inventory","table":"products","txId":${rev},"lsn":${lsn},"xmin":null,"origin":null,"origin_lsn":null}`
+    const payload = `{"before":null,"after":${JSON.stringify(op === 'd' ? null : after)},"source":${source},"transaction":null,"op":"${op}","ts_ms":${ms},${fineTimes}}`
     const key = `{"schema":${KEY_SCHEMA},"payload":{"id":${id}}}`
     const record = { key, value: `{"schema":${VALUE_SCHEMA},"payload":${payload}}` }
     if (op === 'd') {

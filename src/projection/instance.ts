@@ -103,7 +103,7 @@ export class Instance implements Projection {
     })
     const fault = this.#failure ? this.#failure.error : (this.#trouble ?? run?.source.trouble)
     return {
-      state: run ? (run.source.lanes.every(({ isDrained }) => isDrained) ? 'following' : 'catching-up') : this.#state,
+      state: run ? (run.source.isNearEnd ? 'following' : 'catching-up') : this.#state,
       problem: fault === undefined ? undefined : problemOf(fault),
       partitions,
       lag: partitions.reduce((sum, { lag }) => sum + lag, 0),

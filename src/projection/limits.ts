@@ -3,6 +3,9 @@ const MiB = 1024 * 1024
 /** While following, a transaction starts at most this often. Each one costs the brokers several writes. */
 export const FOLLOW_COMMIT_MS = 30
 
+/** With no more than this left to read, it counts as following. A burst then doesn't delay what came before it. */
+export const NEAR_END_OFFSETS = 10_000
+
 /** While catching up, a key that changes many times within this span is written once. */
 export const CATCH_UP_COMMIT_MS = 2_000
 
@@ -18,8 +21,8 @@ export const REBUILD_TIMEOUT_MS = 15 * 60_000
 /** How long a dead instance keeps its partitions, and at worst holds up the destination's readers. */
 export const SESSION_TIMEOUT_MS = 10_000
 
-/** Source bytes that wait for their turn, over all partitions, and the bounds on one partition's share of them. */
-export const READ_AHEAD_BYTES = 12 * MiB
+/** One fetch for each partition, in all, and the bounds on a partition's share. Up to three wait for their turn. */
+export const READ_AHEAD_BYTES = 6 * MiB
 export const MIN_FETCH_BYTES = MiB / 4
 export const MAX_FETCH_BYTES = 2 * MiB
 

@@ -147,7 +147,7 @@ export class Run {
       const isFull = bytes >= COMMIT_BYTES
       if (isFull) await this.#committing
       if (this.#committing || !this.#hasNews) continue
-      const waitMs = this.#stagedAt + (source.isDrained ? FOLLOW_COMMIT_MS : CATCH_UP_COMMIT_MS) - performance.now()
+      const waitMs = this.#stagedAt + (source.isNearEnd ? FOLLOW_COMMIT_MS : CATCH_UP_COMMIT_MS) - performance.now()
       clearTimeout(this.#timer)
       if (waitMs <= 0 || isFull) await this.#startCommit()
       else this.#timer = setTimeout(() => source.wake(), waitMs)

@@ -8,6 +8,7 @@ import {
   FOLLOW_PATIENCE_MS,
   MAX_FETCH_BYTES,
   MIN_FETCH_BYTES,
+  NEAR_END_OFFSETS,
   PATIENCE_MS,
   READ_AHEAD_BYTES,
   STRAGGLER_MS,
@@ -35,6 +36,7 @@ export class Source {
   readonly #fetchBytes: number
   readonly #ticker: NodeJS.Timeout
   readonly #cursor: Cursor = { group: new RecordGroup(), index: 0, partition: 0, mayWait: false }
+  #hasMore = false
   /** The record that `hasPassed` was last asked about, and when it first was. */
   #awaited = { partition: -1, offset: -1, since: 0 }
 
@@ -55,8 +57,11 @@ export class Source {
     return this.#reader.trouble
   }
 
-  get isDrained(): boolean {
-    return this.lanes.every((lane) => lane.isDrained || lane.isBlocked)
+  /** Whether so little is left that each change should show soon. */
+  get isNearEnd(): boolean {
+    return (
+      this.lanes.reduce((left, lane) => left + (lane.isBlocked ? 0 : lane.end - lane.position), 0) <= NEAR_END_OFFSETS
+    )
   }
 
   /** Makes `fetch` return. */
@@ -64,11 +69,12 @@ export class Source {
     this.#reader.wake()
   }
 
-  /** Waits for records, but never for long. */
+  /** Takes in what has arrived. With nothing left to hand over it waits for records, but never for long. */
   async fetch(signal: AbortSignal): Promise<void> {
     for (const lane of this.lanes) {
-      this.#reader.setPaused(lane.partition, lane.bytes >= this.#fetchBytes / 2 || lane.fetchedTo >= lane.limit)
+      this.#reader.setPaused(lane.partition, lane.bytes >= this.#fetchBytes || lane.fetchedTo >= lane.limit)
     }
+    if (this.#hasMore) this.wake()
     for (const fetched of await this.#reader.next(signal)) {
       const lane = this.#byPartition.get(fetched.partition) as Lane
       if (fetched.hasGap) this.#options.onGap?.(fetched)
@@ -82,12 +88,17 @@ export class Source {
     }
   }
 
-  /** Hands over the fetched records whose turn has come. False if one needs a sole owner, and so was not taken. */
+  /**
+   * Hands over records whose turn has come, for a moment only, so that fetching goes on beside it. False if one needs a
+   * sole owner, and so was not taken.
+   */
   async consume(visit: (record: Cursor) => Outcome): Promise<boolean> {
     const { lanes } = this
     const cursor = this.#cursor
     const pacer = new Pacer()
-    this.#unblock()
+    let isAnyBlocked = false
+    this.#hasMore = false
+    for (const lane of lanes) lane.isBlocked = false
     for (let count = 1, lane = this.#next(); lane; count++, lane = this.#next()) {
       cursor.group = lane.head as RecordGroup
       cursor.index = lane.index
@@ -95,15 +106,19 @@ export class Source {
       cursor.mayWait = lanes.length > 1 && !lane.isOverdue
       const outcome = visit(cursor)
       if (outcome === 'needs-one-owner') return false
-      if (outcome === 'done') lane.advance()
-      else {
+      if (outcome === 'done') {
+        lane.advance()
+        // It may be what another is waiting for.
+        this.#hasMore ||= isAnyBlocked
+      } else {
+        isAnyBlocked = true
         lane.isBlocked = true
         lane.waitingSince ??= performance.now()
       }
-      // A record that waits gets another try soon, or the rest of its partition would fall far behind.
       if (count % RECORDS_PER_LOOK_AT_CLOCK !== 0 || !pacer.due) continue
       await pacer.rest()
-      if (outcome === 'done') this.#unblock()
+      this.#hasMore = true
+      return true
     }
     this.#markOverdue()
     return true
@@ -144,12 +159,8 @@ export class Source {
     return earliest
   }
 
-  #unblock(): void {
-    for (const lane of this.lanes) lane.isBlocked = false
-  }
-
   #markOverdue(): void {
-    if (!this.isDrained) return
+    if (!this.lanes.every((lane) => lane.isDrained || lane.isBlocked)) return
     const deadline = performance.now() - (this.#options.follow ? FOLLOW_PATIENCE_MS : PATIENCE_MS)
     // One at a time, since what the others wait for may lie behind it.
     const [oldest] = this.lanes

@@ -57,7 +57,7 @@ export class State {
     this.write(value)
   }
 
-  /** Points `text` and `write` at a key, and says whether it has a value. */
+  /** Points `text`, `read` and `write` at a key, and says whether it has a value. */
   seek(key: Buffer): boolean {
     const start = this.#notesEnd + NOTE_BYTES
     const { length } = key
@@ -74,6 +74,11 @@ export class State {
   text(): string {
     const { buffer, valueStart, valueLength } = this.#index
     return buffer.toString('utf8', valueStart, valueStart + valueLength)
+  }
+
+  /** Decodes the value that `seek` found where it lies. */
+  read<T>(decode: (view: DataView, at: number) => T): T {
+    return decode(this.#index.view, this.#index.valueStart)
   }
 
   /** Sets or deletes the key of the last `seek`, once. `value` must not be a view of this state. */

@@ -246,6 +246,17 @@ describe.concurrent('shapes and types', () => {
     })
   })
 
+  it("reads PostgreSQL's usual layout as it reads any other", async () => {
+    const { project } = await table()
+    const usual = (row: string, lsn: number) => ({
+      key: keyOf(1),
+      value: `{"before":null,"after":${row},"source":{"version":"3","connector":"postgresql","name":"db","ts_ms":1,"snapshot":"false","table":"\\"lsn\\":9,","lsn":${lsn},"xmin":null},"transaction":null,"op":"u","ts_ms":2}`,
+    })
+    expect(await project([usual('{"n":1}', 5), usual('{"n":0}', 4)])).toEqual({ 1: { n: 1 } })
+    const awkward = usual('{"n":9007199254740993,"source":{"version":"x"}}', 6)
+    expect(await project([awkward])).toEqual({ 1: { n: 9007199254740993n, source: { version: 'x' } } })
+  })
+
   it('picks and renames columns', async () => {
     const { project } = await table()
     const events = [change('c', { id: 1, name: 'long', cost: 'B88=' }), change('u', { id: 1, name: P, cost: 'B88=' })]

@@ -1,3 +1,4 @@
+import { viewOf } from '../../protocol/wire.js'
 import type { State } from '../state.js'
 import type { Snapshot } from './snapshots.js'
 import { afterStamp, decodeStamp, encodeStamp, type Stamp } from './stamp.js'
@@ -42,8 +43,7 @@ export class Ledger {
   }
 
   stamp(stampKey: Buffer): Stamp | undefined {
-    const bytes = this.#store.get(stampKey)
-    return bytes && decodeStamp(bytes)
+    return this.#store.seek(stampKey) ? this.#store.read(decodeStamp) : undefined
   }
 
   stampOfRow(key: Buffer): Stamp | undefined {
@@ -69,7 +69,7 @@ export class Ledger {
   /** Forgets deleted rows, and halves of key changes, that were sent before a time. */
   prune(beforeMs: number, rows: State): Promise<void> {
     return this.#store.scan((key, value) => {
-      if (key.equals(TABLE_KEY) || decodeStamp(value).sentMs >= beforeMs) return
+      if (key.equals(TABLE_KEY) || decodeStamp(viewOf(value), 0).sentMs >= beforeMs) return
       if (key[0] !== ROW.charCodeAt(0) || !rows.seek(rowKeyOf(key))) this.#store.set(key, null)
     })
   }

@@ -26,10 +26,24 @@ export function isEnvelope(value: unknown): value is Record<string, unknown> & {
   )
 }
 
+const USUAL_START = '{"before":null,"after":'
+const USUAL_END =
+  /,"source":\{"version":"[^"]*","connector":"postgresql","name":"[^"]*","ts_ms":(\d+),"snapshot":(?:null|"(\w+)"),[^{}]*?,"lsn":(\d+),[^{}]*\},"transaction":null,"op":"(\w)"[^{}]*\}$/y
+
+/** Most of PostgreSQL's envelopes are laid out alike, and only their row, a third of the text, needs parsing. */
+function parseUsualEnvelope(text: string): unknown {
+  const rowEnd = text.startsWith(USUAL_START) ? text.indexOf(',"source":{"version":') : -1
+  USUAL_END.lastIndex = rowEnd
+  const match = rowEnd > 0 && USUAL_END.exec(text)
+  if (!match) return undefined
+  const source = { ts_ms: Number(match[1]), snapshot: match[2], lsn: Number(match[3]) }
+  return { before: null, after: JSON.parse(text.slice(USUAL_START.length, rowEnd)), source, op: match[4] }
+}
+
 /** Every envelope has a time in nanoseconds, but only the row's numbers must be exact. */
 function parsePayload(text: string): unknown {
   try {
-    const value: unknown = JSON.parse(text)
+    const value: unknown = parseUsualEnvelope(text) ?? JSON.parse(text)
     if (isExact(isEnvelope(value) ? value.after : value, 3)) return value
   } catch {
     // The exact parser says what is wrong.

@@ -127,7 +127,7 @@ export class Rows {
     if (value === null) return null
     const column = columns?.get(name)
     if (column && value === column.standIn && !this.#trustsDefaults) throw mayBeNull(name)
-    const convert = this.#types.get(name) ?? column?.convert
+    const convert = (this.#types.size > 0 && this.#types.get(name)) || column?.convert
     if (convert) return convert(value)
     return columns ? value : untyped(name, value)
   }

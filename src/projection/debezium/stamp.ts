@@ -1,4 +1,5 @@
 // When a change happened, and what can be told from that about the order of two changes.
+import { viewOf } from '../../protocol/wire.js'
 
 export const UNKNOWN = -1
 
@@ -59,29 +60,30 @@ export function truncateOrder(change: Stamp, truncate: Stamp): number {
   return sentOrder(change, truncate) || byLog || byTime
 }
 
-const STAMP_BYTES = 33
+const STAMP_BYTES = 37
 const scratch = Buffer.alloc(STAMP_BYTES)
+const scratchView = viewOf(scratch)
 
 /** The result lasts until the next call. */
 export function encodeStamp(stamp: Stamp): Buffer {
-  scratch[0] = Number(stamp.isRead) | (Number(stamp.dropsTombstone) << 1)
-  scratch.writeDoubleLE(stamp.position, 1)
-  scratch.writeDoubleLE(stamp.timeMs, 9)
-  scratch.writeDoubleLE(stamp.sentMs, 17)
-  scratch.writeUInt16LE(stamp.partition, 25)
-  scratch.writeUIntLE(stamp.offset, 27, 6)
+  scratchView.setUint8(0, Number(stamp.isRead) | (Number(stamp.dropsTombstone) << 1))
+  scratchView.setFloat64(1, stamp.position)
+  scratchView.setFloat64(9, stamp.timeMs)
+  scratchView.setFloat64(17, stamp.sentMs)
+  scratchView.setFloat64(25, stamp.offset)
+  scratchView.setInt32(33, stamp.partition)
   return scratch
 }
 
-export function decodeStamp(bytes: Buffer): Stamp {
+export function decodeStamp(view: DataView, at: number): Stamp {
   return {
-    position: bytes.readDoubleLE(1),
-    timeMs: bytes.readDoubleLE(9),
-    sentMs: bytes.readDoubleLE(17),
-    partition: bytes.readUInt16LE(25),
-    offset: bytes.readUIntLE(27, 6),
-    isRead: (bytes[0] & 1) !== 0,
-    dropsTombstone: (bytes[0] & 2) !== 0,
+    position: view.getFloat64(at + 1),
+    timeMs: view.getFloat64(at + 9),
+    sentMs: view.getFloat64(at + 17),
+    partition: view.getInt32(at + 33),
+    offset: view.getFloat64(at + 25),
+    isRead: (view.getUint8(at) & 1) !== 0,
+    dropsTombstone: (view.getUint8(at) & 2) !== 0,
   }
 }
 
