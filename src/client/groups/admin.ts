@@ -1,3 +1,4 @@
+import { setMaxListeners } from 'node:events'
 import { Code } from '../../protocol/codes.js'
 import { CONSUMER_PROTOCOL_TYPE, ConsumerAssignment } from '../../protocol/consumer-protocol.js'
 import { CoordinatorType } from '../../protocol/messages/cluster.js'
@@ -72,8 +73,11 @@ export function describeGroup(
 export async function groupsOnTopic(cluster: Cluster, topic: string, signal?: AbortSignal): Promise<GroupLag[]> {
   const partitions = (await cluster.topic(topic, signal)).partitions.map(({ index }) => index)
   const groups = await listGroups(cluster, signal)
+  // Each look-up in flight listens, and Node warns of more than ten listeners on the caller's own signal.
+  const shared = AbortSignal.any(signal ? [signal] : [])
+  setMaxListeners(0, shared)
   const lookUp = async (group: GroupSummary) => {
-    const options = { partitions, requireStable: false, signal }
+    const options = { partitions, requireStable: false, signal: shared }
     const offsets = await fetchCommitted(cluster, group.groupId, topic, options).catch((error) => {
       if (!hasKafkaCode(error, Code.GroupAuthorizationFailed, Code.GroupIdNotFound)) throw error
     })
