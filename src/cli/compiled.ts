@@ -9,8 +9,8 @@ export function bytecodeFile(bundle: string): string {
   return `${bundle}.${process.version}-${statSync(process.execPath).size}.bytecode`
 }
 
-/** The script evaluates to a function of `require` and `__filename`. */
+/** The script evaluates to a function of `require`, `__filename` and `importUrl`: a script has no `import()` of its own. */
 export function compile(bundle: string, cachedData?: Buffer): Script {
-  const source = `(function (require, __filename) {${readFileSync(bundle, 'utf8')}\n})`
+  const source = `(function (require, __filename, importUrl) {${readFileSync(bundle, 'utf8')}\n})`
   return new Script(source, { filename: bundle, cachedData })
 }

@@ -7,4 +7,8 @@ import { BUNDLE_NAME, bytecodeFile, compile } from './compiled.js'
 
 const bundle = join(__dirname, BUNDLE_NAME)
 const bytecode = bytecodeFile(bundle)
-compile(bundle, existsSync(bytecode) ? readFileSync(bytecode) : undefined).runInThisContext()(require, bundle)
+compile(bundle, existsSync(bytecode) ? readFileSync(bytecode) : undefined).runInThisContext()(
+  require,
+  bundle,
+  (url: string) => import(url),
+)

@@ -63,11 +63,22 @@ export async function keyHistory(
   { keyCodec, partitioner, signal, onProgress }: KeyHistoryOptions = {},
 ): Promise<KeyHistory> {
   const partition = resolvePartitioner(partitioner)(key, (await cluster.topic(topic, signal)).partitions.length)
+  await keyCodec?.prepareDecode?.(key, 0, key.length)
   const matches = matcherOf(key, keyCodec)
   const list = new VersionList()
   for await (const fetched of readTopic(cluster, topic, { signal, onProgress })) {
-    await fetched.forEachGroup((group) => {
-      for (let i = 0; i < group.count; i++) if (matches(group, i)) list.add(foundAt(fetched, group, i))
+    await fetched.forEachGroup(async (group) => {
+      for (let i = 0; i < group.count; i++) {
+        if (group.keyLength[i] < 0) continue
+        // A key's canonical spelling can depend on its schema.
+        const loading = keyCodec?.prepareDecode?.(
+          group.buffer,
+          group.keyStart[i],
+          group.keyStart[i] + group.keyLength[i],
+        )
+        if (loading) await loading
+        if (matches(group, i)) list.add(foundAt(fetched, group, i))
+      }
     })
   }
   const config = await readTopicConfig(cluster, topic, signal)
@@ -111,7 +122,7 @@ class VersionList {
 function matcherOf(key: Buffer, codec: Codec<unknown> | undefined): (group: RecordGroup, i: number) => boolean {
   if (codec?.canonical) {
     const identity = identityOf(codec, key)
-    return (group, i) => group.keyLength[i] >= 0 && identityOf(codec, group.key(i) as Buffer).equals(identity)
+    return (group, i) => identityOf(codec, group.key(i) as Buffer).equals(identity)
   }
   const keyView = viewOf(key)
   return ({ view, keyStart, keyLength }, i) =>
