@@ -1,6 +1,6 @@
 // A projection's options, checked, and the topics that it works on.
 import { KeyfoldError } from '../base/errors.js'
-import { invalidOption } from '../base/options.js'
+import { checkOptions, invalidOption, type Rules, rule, withMethods } from '../base/options.js'
 import type { Cluster, TopicMetadata } from '../client/cluster.js'
 import { readTopicConfig } from '../client/configs.js'
 import { Topics } from '../client/topics.js'
@@ -30,8 +30,37 @@ export interface Topology {
 
 export const indexesOf = (topic: TopicMetadata): number[] => topic.partitions.map(({ index }) => index)
 
+const CREATE_RULES: Rules<Required<CommonOptions>['create']> = {
+  partitions: rule.any,
+  replicationFactor: rule.any,
+  config: rule.object,
+}
+
+const RULES: Rules<CommonOptions & Choices> = {
+  from: rule.text,
+  to: rule.text,
+  map: rule.callback,
+  fold: rule.callback,
+  keyBy: rule.callback,
+  debezium: rule.any,
+  source: (name, codecs) => checkOptions(name, codecs, { key: rule.codec, value: rule.codec }),
+  key: rule.codec,
+  value: rule.codec,
+  group: rule.text,
+  create: (name, create) => checkOptions(name, create, CREATE_RULES),
+  deadLetter: rule.text,
+  follow: rule.flag,
+  compression: rule.text,
+  instanceId: rule.text,
+  sessionTimeoutMs: rule.any,
+  metrics: withMethods('a prom-client registry', 'registerMetric'),
+  signal: rule.signal,
+  onProgress: rule.callback,
+}
+
 export async function createJob(options: AnyOptions): Promise<Job> {
-  const { from, to, deadLetter, group = `keyfold-project-${to}`, follow = true } = options ?? {}
+  checkOptions('the projection', options, RULES)
+  const { from, to, deadLetter, group = `keyfold-project-${to}`, follow = true } = options
   if (typeof from !== 'string' || typeof to !== 'string') {
     throw invalidOption('The projection lacks a topic.', 'Name the source as from, and the destination as to.')
   }
@@ -44,17 +73,15 @@ export async function createJob(options: AnyOptions): Promise<Job> {
 
 async function chooseLogic(options: CommonOptions & Choices): Promise<Logic> {
   const { from, map, fold, keyBy, debezium } = options
-  const given = [map, fold, debezium].filter((choice) => choice !== undefined)
-  if (given.length === 1 && keyBy === undefined) {
-    if (debezium) return debeziumLogic(from, debezium === true ? {} : debezium)
-    if (typeof map === 'function') return mapLogic(map, await bindCodecs(options))
-  }
-  if (given.length === 1 && typeof fold === 'function' && (keyBy === undefined || typeof keyBy === 'function')) {
-    return foldLogic(fold, keyBy, await bindCodecs(options))
+  if ([map, fold, debezium].filter(Boolean).length === 1) {
+    if (fold) return foldLogic(fold, keyBy, await bindCodecs(options))
+    if (map && !keyBy) return mapLogic(map, await bindCodecs(options))
+    const hasCodecs = options.source ?? options.key ?? options.value
+    if (debezium && !keyBy && !hasCodecs) return debeziumLogic(from, debezium === true ? {} : debezium)
   }
   throw invalidOption(
     'The projection needs exactly one of map, fold and debezium.',
-    'Give a map function, a fold function with or without keyBy, or debezium.',
+    'Give map, or fold with or without keyBy, or debezium, which takes no codecs.',
   )
 }
 

@@ -21,8 +21,8 @@ export const REBUILD_TIMEOUT_MS = 15 * 60_000
 /** How long a dead instance keeps its partitions, and at worst holds up the destination's readers. */
 export const SESSION_TIMEOUT_MS = 10_000
 
-/** One fetch for each partition, in all, and the bounds on a partition's share. Up to three wait for their turn. */
-export const READ_AHEAD_BYTES = 6 * MiB
+/** One fetch, which brings a share of every partition, and the bounds on a partition's share. Up to three wait for their turn. */
+export const READ_AHEAD_BYTES = 4 * MiB
 export const MIN_FETCH_BYTES = MiB / 4
 export const MAX_FETCH_BYTES = 2 * MiB
 

@@ -238,7 +238,8 @@ describe.concurrent('a map', () => {
     ])
     await runToEnd({ ...topics, map: byId })
     expect(await stateOf(kf, topics.to)).toMatchObject({ u1: { plan: 0 }, u2: { plan: 0 }, u3: { plan: 99 } })
-    expect(await readRecords(kf, `${topics.to}-keyfold-ledger`)).toHaveLength(3 + 1 + 8)
+    await using ledger = await kf.table(`${topics.to}-keyfold-ledger`, { readOnly: true })
+    expect(ledger.size).toBe(3 + 1 + 8)
   })
 })
 
@@ -349,14 +350,20 @@ describe.concurrent('refusals', () => {
     await expect(runToEnd({ ...topics, fold })).rejects.toMatchObject({ code: 'NOT_COMPACTED' })
   })
 
-  it.each([{}, { fold, debezium: true }, { fold, to: 'a' }, { debezium: { columns: ['a', 'b:a'] } }, { fold: 1 }])(
-    'refuses the options %j',
-    async (options) => {
-      await expect(kf.project({ from: 'a', to: 'b', ...options } as never)).rejects.toMatchObject({
-        code: 'INVALID_OPTION',
-      })
-    },
-  )
+  it.each([
+    {},
+    { fold, debezium: true },
+    { fold, to: 'a' },
+    { debezium: { columns: ['a', 'b:a'] } },
+    { fold: 1 },
+    { fold, deadLetters: 'c' },
+    { debezium: { resnapshots: 'keep' } },
+    { debezium: true, value: int32() },
+  ])('refuses the options %j', async (options) => {
+    await expect(kf.project({ from: 'a', to: 'b', ...options } as never)).rejects.toMatchObject({
+      code: 'INVALID_OPTION',
+    })
+  })
 })
 
 describe.concurrent('verify and rebuild', () => {

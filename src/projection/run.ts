@@ -81,7 +81,9 @@ export class Run {
         { topology, partitions, bookmarks, keys: state.size, ledgerId },
         signal,
       )
-      if (resumption.isFresh) await ledger.scan((key) => ledger.set(key, null))
+      // While partitions were shared out nothing wrote the ledger, so what it holds is from an earlier destination.
+      const wasShared = [...bookmarks.values()].some(({ layout = 'single' }) => layout !== 'single')
+      if (resumption.isFresh || wasShared) await ledger.scan((key) => ledger.set(key, null))
       const stores = { state, ledger, isShared, targetPartitions: target.partitions.length }
       const facts = factsOf(job, topology, isShared ? 'shared' : 'single', ledgerId)
       run = new Run(cluster, job, plan, { output, stores, resumption, facts })

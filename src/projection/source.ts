@@ -47,7 +47,11 @@ export class Source {
     this.#options = options
     this.#fetchBytes = Math.min(MAX_FETCH_BYTES, Math.max(MIN_FETCH_BYTES, Math.floor(READ_AHEAD_BYTES / starts.size)))
     const patienceMs = options.follow ? Number.POSITIVE_INFINITY : undefined
-    this.#reader = new Reader(cluster, topic, { fetchBytes: this.#fetchBytes, patienceMs })
+    this.#reader = new Reader(cluster, topic, {
+      fetchBytes: READ_AHEAD_BYTES,
+      partitionBytes: this.#fetchBytes,
+      patienceMs,
+    })
     for (const [partition, position] of starts) this.#reader.assign(partition, position)
     this.#ticker = setInterval(() => this.wake(), TICK_MS)
   }

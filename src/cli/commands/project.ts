@@ -1,6 +1,4 @@
 import { isUtf8 } from 'node:buffer'
-import { resolve } from 'node:path'
-import { pathToFileURL } from 'node:url'
 import { KeyfoldError, problemOf } from '../../base/errors.js'
 import { bytes, schemaRegistry } from '../../codecs/index.js'
 import type { AnyOptions } from '../../projection/job.js'
@@ -9,6 +7,7 @@ import type { CommonOptions, DebeziumOptions, Difference, ReplayReport } from '.
 import type { Compression } from '../../protocol/compression.js'
 import type { Cli } from '../cli.js'
 import { usageError } from '../exit.js'
+import { importFile } from '../import-file.js'
 import { type MonitorOptions, monitor } from '../monitor.js'
 import { counted } from '../text.js'
 
@@ -109,7 +108,7 @@ async function logicOf(cli: Cli, options: Options): Promise<object> {
 }
 
 async function loadModule(file: string): Promise<object> {
-  const module = await import(pathToFileURL(resolve(file)).href).catch((cause) => {
+  const module = await importFile(file).catch((cause) => {
     throw new KeyfoldError('MODULE_FAILED', {
       message: `The module ${file} can't be loaded: ${problemOf(cause)}.`,
       remedy: 'Give a JavaScript module that exports map or fold.',

@@ -14,6 +14,8 @@ export interface ReaderOptions {
   /** How long faults may go on before `next` gives up. Defaults to the cluster's `retryForMs`. */
   patienceMs?: number
   fetchBytes?: number
+  /** The most of one partition in a fetch, for a reader that needs all partitions at once. Default: `fetchBytes`. */
+  partitionBytes?: number
   /** How much of one partition's backlog to read before the next gets its turn. By default, one fetch. */
   turnBytes?: number
 }
@@ -199,7 +201,7 @@ export class Reader {
       index: partition,
       currentLeaderEpoch: leaderEpoch,
       fetchOffset: position,
-      maxBytes,
+      maxBytes: this.#options.partitionBytes ?? maxBytes,
     }))
     const request = {
       maxWaitMs: this.#waitMs(asked),

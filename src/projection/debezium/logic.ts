@@ -1,4 +1,4 @@
-import { invalidOption } from '../../base/options.js'
+import { checkOptions, invalidOption, ofKind, type Rules, rule, withMethods } from '../../base/options.js'
 import type { Cursor, FromSnapshot, Logic, SnapshotSearch } from '../logic.js'
 import type { DebeziumOptions } from '../types.js'
 import { TableApplier, type TableContext } from './applier.js'
@@ -8,7 +8,17 @@ import { Ledger } from './ledger.js'
 import { isCovered, type Snapshot, trackSnapshot } from './snapshots.js'
 import type { Stamp } from './stamp.js'
 
+const RULES: Rules<DebeziumOptions> = {
+  columns: ofKind('an array'),
+  types: rule.object,
+  resnapshot: rule.text,
+  trustDefaults: rule.flag,
+  placeholder: rule.text,
+  registry: withMethods('the result of schemaRegistry()', 'schemaById'),
+}
+
 export function debeziumLogic(topic: string, options: DebeziumOptions): Logic {
+  checkOptions('debezium', options, RULES)
   const { resnapshot } = options
   if (resnapshot !== undefined && resnapshot !== 'sweep' && resnapshot !== 'keep') {
     throw invalidOption(`resnapshot is "${String(resnapshot)}".`, 'Give "sweep" or "keep".')

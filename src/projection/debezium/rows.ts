@@ -33,7 +33,7 @@ export interface Row {
 
 function parsePicks(columns: readonly string[]): Pick[] {
   const remedy = 'List each as name or name:newName, and give no new name twice.'
-  if (!Array.isArray(columns) || columns.length === 0) throw invalidOption('The list of columns is empty.', remedy)
+  if (columns.length === 0) throw invalidOption('The list of columns is empty.', remedy)
   const picks = columns.map((column) => {
     const [, name, optional, newName = name] = /^([^:?]+)(\?)?(?::([^:]+))?$/.exec(column) ?? []
     if (name === undefined || newName === '__proto__')
