@@ -4,7 +4,7 @@ import { decodeBase64 } from '../codecs/base64.js'
 import { CSV_OPTIONS, findHeader, isBlank } from './csv-header.js'
 import { badRow, listNames, notUtf8, rowTooLong } from './errors.js'
 import type { Format } from './format.js'
-import { HEADER_SEARCH_BYTES, MAX_ROW_BYTES } from './limits.js'
+import { HEADER_SEARCH_BYTES, MAX_COLUMNS, MAX_ROW_BYTES } from './limits.js'
 import { type FieldLayout, findName, type Row, type RowOptions, type RowParser, recordLayout } from './rows.js'
 
 interface CsvRecord {
@@ -44,8 +44,10 @@ export class CsvParser implements RowParser {
       this.records.push(record as CsvRecord)
       return null
     }
+    // Whatever follows the last column that is allowed becomes one cell, which `read` refuses.
+    const options = { ...CSV_OPTIONS, delimiter, raw: true, ignore_last_delimiters: MAX_COLUMNS + 1 }
     // Failures arrive through the callbacks of write and end.
-    this.parser = parse({ ...CSV_OPTIONS, delimiter, raw: true, on_record: collect }).on('error', () => {})
+    this.parser = parse({ ...options, on_record: collect }).on('error', () => {})
     await this.feed(this.parser, head.subarray(offset), rows)
     if (!chunk) await this.feed(this.parser, undefined, rows)
   }
@@ -64,6 +66,9 @@ export class CsvParser implements RowParser {
   }
 
   private read({ record, raw }: CsvRecord, rows: Row[]): void {
+    if (record.length > MAX_COLUMNS) {
+      throw badRow(`The row has more than ${MAX_COLUMNS} cells.`, 'Check its delimiters, or use JSON Lines.')
+    }
     let lines = 1
     for (const cell of record) {
       const breaks = cell.match(/\r\n|\n|\r/g)

@@ -58,10 +58,11 @@ export class JsonParser implements RowParser {
       throw badRow('The file ends before its array is closed.', 'Check that it is complete.')
   }
 
-  /** A long row is scanned again only when it has doubled, or when a writer may be pausing after it. */
+  /** A long row is scanned again only when it has doubled, or when its one line ends: a writer may pause there. */
   private isWorthScanning(chunk: Buffer): boolean {
     const hasGrown = this.pendingBytes >= Math.min(2 * this.scannedBytes, MAX_ROW_BYTES)
-    return hasGrown || this.scannedBytes < READ_BYTES || chunk.at(-1) === NEWLINE
+    const endsItsLine = this.scanner.newlines === 0 && chunk.at(-1) === NEWLINE
+    return hasGrown || this.scannedBytes < READ_BYTES || endsItsLine
   }
 
   /** Stops at the end, at an unfinished row, or at one whose schema is loading. */

@@ -2,6 +2,7 @@ import { decodeBase64 } from '../codecs/base64.js'
 import { badRow, listNames } from './errors.js'
 import type { Format, SchemaTag } from './format.js'
 import { isNullAt, type JsonScanner, QUOTE } from './json-scanner.js'
+import { MAX_FIELDS } from './limits.js'
 import { type FieldLayout, findName, type RecordLayout, type Row, type RowOptions, recordLayout } from './rows.js'
 
 const KEY = Buffer.from('"key"')
@@ -23,6 +24,9 @@ export class JsonRecordMaker {
 
   /** Returns a promise instead if a schema has to load first: await it, then call again. */
   make(source: Buffer, start: number, end: number, line: number): Row | Promise<void> {
+    if (this.scanner.fieldsLength > 4 * MAX_FIELDS) {
+      throw badRow(`The row has more than ${MAX_FIELDS} fields.`, 'Make each entry a row of its own.')
+    }
     this.source = source
     const { keyField } = this.options
     return keyField === undefined ? this.fromKeyAndValue(line) : this.fromWholeRow(keyField, start, end, line)

@@ -1,4 +1,5 @@
 import { MAX_JSON_DEPTH } from '../codecs/limits.js'
+import { MAX_FIELDS } from './limits.js'
 
 export const TAB = 0x09
 export const NEWLINE = 0x0a
@@ -41,7 +42,7 @@ export function isNullAt(bytes: Buffer, start: number): boolean {
  * printed by slicing their source with it, which is both faster than parsing and keeps every value's spelling.
  */
 export class JsonScanner {
-  /** For each field of the outer object: the start and end of its quoted name, then of its value. */
+  /** For each outer field, up to one past `MAX_FIELDS`: the start and end of its quoted name, then of its value. */
   readonly fields: number[] = []
   /** How many numbers in `fields` belong to the last scan. */
   fieldsLength = 0
@@ -109,7 +110,7 @@ export class JsonScanner {
       const valueStart = this.space(colon + 1)
       const valueEnd = this.value(valueStart, depth)
       if (valueEnd < 0) return -1
-      if (depth === 1) {
+      if (depth === 1 && this.fieldsLength <= 4 * MAX_FIELDS) {
         this.fields[this.fieldsLength++] = at
         this.fields[this.fieldsLength++] = nameEnd
         this.fields[this.fieldsLength++] = valueStart
