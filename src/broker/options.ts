@@ -2,7 +2,7 @@ import type { SecureContextOptions } from 'node:tls'
 import type { Clock } from '../base/clock.js'
 import type { Logger } from '../base/logger.js'
 import { invalidOption, wholeNumber } from '../base/options.js'
-import type { CleanerOptions, FileSystem } from '../log/index.js'
+import { type CleanerOptions, type FileSystem, MAX_PARTITIONS_PER_TOPIC } from '../log/index.js'
 import type { Handler } from './handler.js'
 import { type BrokerLimits, DEFAULT_LIMITS } from './limits.js'
 
@@ -72,7 +72,7 @@ export function limitsOf({ limits = {} }: BrokerOptions): BrokerLimits {
 export function policyOf(options: BrokerOptions): TopicPolicy {
   return {
     autoCreateTopics: options.autoCreateTopics ?? true,
-    defaultPartitions: wholeNumber('defaultPartitions', options.defaultPartitions ?? 1, 1),
+    defaultPartitions: wholeNumber('defaultPartitions', options.defaultPartitions ?? 1, 1, MAX_PARTITIONS_PER_TOPIC),
     acceptAnyReplicationFactor: options.acceptAnyReplicationFactor ?? false,
   }
 }

@@ -11,7 +11,7 @@ const REMEDIES: Record<number, string> = {
   [Code.InvalidTimestamp]: "Check this machine's clock and the topic's message.timestamp.* settings.",
   [Code.InvalidConfig]: 'Correct the setting.',
   [Code.InvalidTopicException]: 'Use up to 249 letters, digits, dots, underscores and hyphens.',
-  [Code.InvalidPartitions]: 'Ask for at least one partition, and for more than the topic has.',
+  [Code.InvalidPartitions]: "Ask for more partitions than the topic has, within the broker's limit.",
   [Code.InvalidReplicationFactor]: 'Ask for no more replicas than there are brokers.',
   [Code.TopicAlreadyExists]: 'Use that topic, or choose another name.',
   [Code.TopicAuthorizationFailed]: ASK_FOR_ACCESS,

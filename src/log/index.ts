@@ -4,6 +4,7 @@
 // produce, `recordErrorsOf(error)`. The calls are documented in types.ts.
 export { kafkaCodeOf, type RecordError, recordErrorsOf, refusal, unknownTopic } from './errors.js'
 export { type FileSystem, nodeFileSystem, type OpenFile } from './file-system.js'
+export { MAX_PARTITIONS_PER_TOPIC } from './limits.js'
 export { openLogStore } from './store.js'
 export { validateTopicName } from './topic-name.js'
 export type * from './types.js'

@@ -176,7 +176,7 @@ export class Connection {
         message: `${this.#isOpen ? 'Lost the connection to' : 'Could not connect to'} ${broker}: ${problem}.`,
         remedy: isKeyfoldError(cause)
           ? cause.remedy
-          : 'Check that it is running at that address, and that the TLS and SASL settings match its own.',
+          : 'Check that it is running at that address, below its limit on connections, and with the same TLS and SASL settings.',
         cause,
         details: { retriable: true },
       }),
