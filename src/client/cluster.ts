@@ -17,7 +17,7 @@ import {
   kafkaError,
   topicNotFound,
 } from './faults.js'
-import { FETCH_BYTES, METADATA_MAX_AGE_MS, RETRY_FOR_MS } from './limits.js'
+import { FETCH_BYTES, LINK_BYTES_PER_MS, MAX_FETCH_BYTES, METADATA_MAX_AGE_MS, RETRY_FOR_MS } from './limits.js'
 import { Channel } from './net/channel.js'
 import type { Connection } from './net/connection.js'
 import type { Address, ConnectionOptions } from './net/options.js'
@@ -57,7 +57,6 @@ export class Cluster {
   readonly clock: Clock
   readonly logger: Logger
   readonly retryForMs: number
-  readonly fetchBytes: number
   /** For requests that a broker answers at once. */
   readonly channel: Channel
   brokers: Broker[] = []
@@ -69,6 +68,8 @@ export class Cluster {
   readonly #coordinators = new Map<string, Broker>()
   readonly #closing = new AbortController()
   #lastReached: Address | undefined
+  /** The shortest seen. */
+  #roundTripMs: number | undefined
 
   /** Fails at once, without retries, if no seed answers. */
   static async connect(options: ClusterOptions, signal?: AbortSignal): Promise<Cluster> {
@@ -87,9 +88,14 @@ export class Cluster {
     this.clock = options.clock ?? systemClock
     this.logger = options.logger ?? silentLogger
     this.retryForMs = options.retryForMs ?? RETRY_FOR_MS
-    this.fetchBytes = options.fetchBytes ?? FETCH_BYTES
     this.channel = this.openChannel()
     setMaxListeners(0, this.#closing.signal)
+  }
+
+  /** A reader has one fetch under way per broker, so on a slow link that one has to be larger. */
+  get fetchBytes(): number {
+    const perRoundTrip = Math.round((this.#roundTripMs ?? 0) * LINK_BYTES_PER_MS)
+    return this.#options.fetchBytes ?? Math.min(Math.max(FETCH_BYTES, perRoundTrip), MAX_FETCH_BYTES)
   }
 
   /** Aborts when the cluster is closed. */
@@ -148,10 +154,13 @@ export class Cluster {
   /** One attempt, on whichever broker can be reached. */
   async request<Req extends Shape, Res extends Shape>(api: Api<Req, Res>, body: Encodable<Req>): Promise<Decoded<Res>> {
     const connection = await this.anyConnection()
-    return connection.request(api, body).catch((error) => {
+    const askedAt = performance.now()
+    const response = await connection.request(api, body).catch((error) => {
       this.#lastReached = undefined
       throw error
     })
+    this.#roundTripMs = Math.min(this.#roundTripMs ?? Number.POSITIVE_INFINITY, performance.now() - askedAt)
+    return response
   }
 
   async anyConnection(): Promise<Connection> {

@@ -14,6 +14,10 @@ export const RETRY_FOR_MS = 60_000
 /** One fetch. A reader holds two per broker: one that it parses, and one that is arriving. */
 export const FETCH_BYTES = 4 * MiB
 
+/** Over a long round trip, fetches grow to keep up this rate, about what a restore can fold, up to this size. */
+export const LINK_BYTES_PER_MS = MiB
+export const MAX_FETCH_BYTES = 32 * MiB
+
 /** For readers that index keys: staying on one partition keeps its keys in the processor's cache. */
 export const LONG_TURN_BYTES = 256 * MiB
 

@@ -54,7 +54,7 @@ export function liveWinnerOf(copies: readonly Copy[]): Copy | undefined {
  * Whether the key has only tombstones, and in one partition. Those matter only while an older value may still be read
  * from another. A split key's are kept: a later write has to be stamped after them, or a replay would hide it.
  */
-export function isOnlyTombstones(copies: readonly Copy[]): boolean {
+export function isForgettable(copies: readonly Copy[]): boolean {
   return copies.every(({ value, partition }) => value === null && partition === copies[0].partition)
 }
 

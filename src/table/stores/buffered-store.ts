@@ -1,7 +1,7 @@
 import { Pacer } from '../../base/async.js'
 import { KeyIndex } from '../../keys/key-index.js'
 import type { RecordGroup } from '../../protocol/records.js'
-import { type Copy, copyAt, detach, isChange, isOnlyTombstones, liveWinnerOf, winnerOf, withCopy } from '../copies.js'
+import { type Copy, copyAt, detach, isChange, isForgettable, liveWinnerOf, winnerOf, withCopy } from '../copies.js'
 import type { Answer, ChangeListener, Checkpoint, Persist, Store } from '../store.js'
 import { type Backend, EMPTY, type KeyEntry, type Pages, type Rewrite, type Summary, tryOnce } from './backend.js'
 import { KeyFilter } from './key-filter.js'
@@ -193,7 +193,7 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
   }
 
   #worthKeeping(copies: Copy[]): Copy[] {
-    return !this.keepsTombstones && isOnlyTombstones(copies) ? [] : copies
+    return !this.keepsTombstones && isForgettable(copies) ? [] : copies
   }
 
   /** `keep` returns a key's copies themselves to leave it alone. */

@@ -1,9 +1,5 @@
 import { isKeyfoldError, KeyfoldError, problemOf } from '../../base/errors.js'
 
-export function invalidOption(message: string, remedy: string): KeyfoldError {
-  return new KeyfoldError('INVALID_OPTION', { message, remedy })
-}
-
 export function storeLocked(place: string): KeyfoldError {
   return new KeyfoldError('STORE_LOCKED', {
     message: `Another table is using ${place}.`,

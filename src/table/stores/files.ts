@@ -1,25 +1,18 @@
-import { type FileHandle, open, rename, rm } from 'node:fs/promises'
+import { open, rename, rm } from 'node:fs/promises'
 import { dirname } from 'node:path'
-import { lazyModule } from '../../base/lazy.js'
+import { type Lock, syncDir, tryLock } from '../../base/disk.js'
 import { storeLocked } from './errors.js'
 
 export const TEMPORARY = '.keyfold-tmp'
 
-const locks = lazyModule<{ tryLock(fd: number): boolean }>('fs-native-extensions')
-
-/** The lock ends when the handle is closed, or with the process. */
-export async function lock(path: string, place: string): Promise<FileHandle> {
-  const handle = await open(path, 'a')
-  if (locks().tryLock(handle.fd)) return handle
-  await handle.close()
-  throw storeLocked(place)
+export async function lock(path: string, place: string): Promise<Lock> {
+  const held = await tryLock(path)
+  if (!held) throw storeLocked(place)
+  return held
 }
 
-export async function syncFolderOf(path: string): Promise<void> {
-  // Windows can't sync a folder, and journals its entries anyway.
-  if (process.platform === 'win32') return
-  const folder = await open(dirname(path), 'r')
-  await folder.sync().finally(() => folder.close())
+export function syncFolderOf(path: string): Promise<void> {
+  return syncDir(dirname(path))
 }
 
 /**

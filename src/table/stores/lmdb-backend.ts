@@ -1,12 +1,13 @@
 // A key is filed under its hash, then its bytes. The write buffer goes by the same hash, so a commit walks the tree in
 // order without sorting. A long key has its digest there instead, and its bytes in front of its copies.
+
 import { createHash } from 'node:crypto'
-import type { FileHandle } from 'node:fs/promises'
 import { type Database, open, type RootDatabase } from 'lmdb'
 import { Pacer } from '../../base/async.js'
+import type { Lock } from '../../base/disk.js'
 import { hashBytes } from '../../keys/bytes.js'
 import { viewOf } from '../../protocol/wire.js'
-import { type Copy, decodeCopies, encodeCopies, isOnlyTombstones } from '../copies.js'
+import { type Copy, decodeCopies, encodeCopies, isForgettable } from '../copies.js'
 import type { OpenedStore } from '../store.js'
 import { type Backend, EMPTY, type KeyEntry, type Rewrite, type Summary } from './backend.js'
 import { BufferedStore } from './buffered-store.js'
@@ -53,7 +54,7 @@ export async function openLmdb(dir: string, bufferBytes: number): Promise<Opened
 class LmdbBackend implements Backend<true> {
   readonly seed: number
   readonly #dir: string
-  readonly #lock: FileHandle
+  readonly #lock: Lock
   readonly #root: RootDatabase
   readonly #entries: Binary
   /** The keys in `#entries` that have only tombstones. */
@@ -62,7 +63,7 @@ class LmdbBackend implements Backend<true> {
   readonly #meta: Database<object, string>
   readonly #bufferBytes: number
 
-  constructor(dir: string, seed: number, lock: FileHandle, bufferBytes: number) {
+  constructor(dir: string, seed: number, lock: Lock, bufferBytes: number) {
     this.#bufferBytes = bufferBytes
     this.seed = seed
     this.#dir = dir
@@ -192,8 +193,8 @@ class LmdbBackend implements Backend<true> {
   #changeOf({ identity, held, copies }: Rewrite): Change {
     const key = this.#keyOf(identity)
     const entry = copies.length > 0 ? encodeEntry(key, identity, copies) : NOTHING
-    if (copies.length > 0 && isOnlyTombstones(copies)) return { key, entry, mark: Mark.set }
-    return { key, entry, mark: held.length > 0 && isOnlyTombstones(held) ? Mark.unset : Mark.leave }
+    if (copies.length > 0 && isForgettable(copies)) return { key, entry, mark: Mark.set }
+    return { key, entry, mark: held.length > 0 && isForgettable(held) ? Mark.unset : Mark.leave }
   }
 
   /** Doing it twice does no harm. */

@@ -1,6 +1,7 @@
 import { randomInt } from 'node:crypto'
-import { type FileHandle, mkdir, readdir, readFile } from 'node:fs/promises'
+import { mkdir, readdir, readFile } from 'node:fs/promises'
 import { join } from 'node:path'
+import type { Lock } from '../../base/disk.js'
 import { storeForeign, storeNewer } from './errors.js'
 import { lock, replaceFile, TEMPORARY } from './files.js'
 
@@ -12,7 +13,7 @@ const LOCK = 'keyfold-store.lock'
 const HARMLESS = new Set([LOCK, LABEL + TEMPORARY, 'lost+found'])
 
 /** Locks the folder, and makes it a store if it is empty. */
-export async function claimFolder(dir: string): Promise<{ seed: number; lock: FileHandle }> {
+export async function claimFolder(dir: string): Promise<{ seed: number; lock: Lock }> {
   await mkdir(dir, { recursive: true })
   // Before the lock too, whose file must not land in somebody else's folder.
   await readSeed(dir)

@@ -9,7 +9,7 @@ import {
   detach,
   encodeCopies,
   isChange,
-  isOnlyTombstones,
+  isForgettable,
   winnerOf,
   withCopy,
 } from '../copies.js'
@@ -122,7 +122,7 @@ export class MemoryStore implements Store<true> {
     const { index } = this
     if (this.deadKeys === 0) return
     await this.#sweep(() => {
-      if (index.flags === DEAD || (index.flags & DEAD && isOnlyTombstones(this.copiesHere(index.key())))) this.#remove()
+      if (index.flags === DEAD || (index.flags & DEAD && isForgettable(this.copiesHere(index.key())))) this.#remove()
     })
   }
 
@@ -226,7 +226,7 @@ export class MemoryStore implements Store<true> {
     this.changes++
     const previous = listener && winnerOf(held)
     const change = listener && isChange(previous, winner) && [previous, winner].map((copy) => copy && detach(copy))
-    if (!winner || (!this.keepsTombstones && isOnlyTombstones(copies))) {
+    if (!winner || (!this.keepsTombstones && isForgettable(copies))) {
       if (isHeld) this.#remove()
     } else {
       const isListed = copies.length > 1 || !winner.key.equals(identity)

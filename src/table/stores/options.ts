@@ -1,5 +1,5 @@
 import { resolve } from 'node:path'
-import { invalidOption } from './errors.js'
+import { invalidOption } from '../../base/options.js'
 import { WRITE_BUFFER_BYTES } from './limits.js'
 
 export interface BufferOptions {

@@ -1,5 +1,5 @@
 // The bytes that go to and come from the Redis script.
-import { type Copy, decodeCopies, encodeCopies, isOnlyTombstones, liveWinnerOf } from '../copies.js'
+import { type Copy, decodeCopies, encodeCopies, isForgettable, liveWinnerOf } from '../copies.js'
 import type { Rewrite } from './backend.js'
 import { REDIS_CHUNK_BYTES, REDIS_CHUNK_KEYS } from './limits.js'
 import { Kind } from './redis-script.js'
@@ -8,7 +8,7 @@ const NOTHING: Buffer = Buffer.alloc(0)
 
 function kindOf(copies: Copy[]): number {
   if (copies.length === 0) return Kind.absent
-  if (isOnlyTombstones(copies)) return Kind.tombstones
+  if (isForgettable(copies)) return Kind.tombstones
   return liveWinnerOf(copies) ? Kind.live : Kind.hidden
 }
 

@@ -1,5 +1,5 @@
+import { invalidOption } from '../../base/options.js'
 import type { StoreOption } from '../store.js'
-import { invalidOption } from './errors.js'
 import { type BufferOptions, bufferOption } from './options.js'
 
 export interface RedisOptions extends BufferOptions {

@@ -1,6 +1,7 @@
-import { type FileHandle, mkdir, rm } from 'node:fs/promises'
+import { mkdir, rm } from 'node:fs/promises'
 import { dirname } from 'node:path'
 import { deferred } from '../../base/async.js'
+import type { Lock } from '../../base/disk.js'
 import { problemOf } from '../../base/errors.js'
 import type { Logger } from '../../base/logger.js'
 import type { Checkpoint, OpenedStore } from '../store.js'
@@ -13,7 +14,7 @@ import { checkSnapshot, readSnapshot, renewCheckpoint, writeSnapshot } from './s
 /** The memory store, saved to a file now and then. A commit that is not saved only means more to read after a crash. */
 export class SnapshotStore extends MemoryStore {
   readonly #path: string
-  readonly #lock: FileHandle
+  readonly #lock: Lock
   readonly #logger: Logger
   /** What the file holds. */
   #saved: { changes: number; dataEnd: number; isReady: boolean } | undefined
@@ -23,7 +24,7 @@ export class SnapshotStore extends MemoryStore {
   #nextRenewalAt = 0
 
   static async open(path: string, logger: Logger): Promise<OpenedStore<true>> {
-    let held: FileHandle | undefined
+    let held: Lock | undefined
     try {
       await checkSnapshot(path)
       await mkdir(dirname(path), { recursive: true })
@@ -36,7 +37,7 @@ export class SnapshotStore extends MemoryStore {
     }
   }
 
-  private constructor(path: string, held: FileHandle, logger: Logger) {
+  private constructor(path: string, held: Lock, logger: Logger) {
     super()
     this.#path = path
     this.#lock = held
