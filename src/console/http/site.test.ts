@@ -92,6 +92,12 @@ test('a body past the limit is refused by its length', async () => {
   expect(asked).toEqual([])
 })
 
+test('a body that comes in chunks is passed on', async () => {
+  const { status, asked } = await start()
+  expect(await status('/api/x', { ...JSON_TYPE, 'transfer-encoding': 'chunked' }, '{}')).toBe(200)
+  expect(asked).toEqual([{ method: 'POST', path: '/api/x', body: '{}' }])
+})
+
 test('no other address is bound without a token, and only a port that was not chosen gives way', async () => {
   const { site } = siteOf()
   for (const host of ['0.0.0.0', '::']) await expect(listen({ host, port: 0 }, site)).rejects.toThrow('needs a token')

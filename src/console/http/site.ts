@@ -76,7 +76,7 @@ export function handlerOf(site: Site): RequestListener {
     return c.body(await registry.metrics(), 200, { 'Content-Type': registry.contentType })
   })
   if (site.console) addApi(app, site.console)
-  return getRequestListener(app.fetch, { overrideGlobalObjects: false })
+  return getRequestListener(app.fetch)
 }
 
 function addPage(app: Hono, pageDir: URL): void {
