@@ -24,6 +24,9 @@ export const PROBE_TIMEOUT_MS = 900
 /** One fetch from the broker of the same `serve`. Its writes wait while it sends one, so these are small. */
 export const SHARED_FETCH_BYTES = MiB / 4
 
+/** There a large topic's scan also works and rests in turns of this long, since priority alone frees a core too late. */
+export const SHARED_TURN_MS = 1
+
 export const TOPICS_PER_PAGE = 50
 
 /** A topic up to this size is read without being asked: a fraction of a second's work. */

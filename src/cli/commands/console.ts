@@ -29,7 +29,10 @@ export interface WorkerSetup {
   where: string
 }
 
-function apiOf(globals: GlobalOptions, options: Pick<ApiOptions, 'kf' | 'where' | 'isWritable' | 'trends'>): Api {
+function apiOf(
+  globals: GlobalOptions,
+  options: Pick<ApiOptions, 'kf' | 'where' | 'isWritable' | 'isBesideBroker' | 'trends'>,
+): Api {
   const {
     keyFormat,
     valueFormat,
@@ -77,6 +80,6 @@ export function runWorker(): void {
       retryForMs: RETRY_FOR_MS,
       fetchBytes: SHARED_FETCH_BYTES,
     })
-    return apiOf(globals, { kf, where, isWritable: true })
+    return apiOf(globals, { kf, where, isWritable: true, isBesideBroker: true })
   })
 }

@@ -16,6 +16,8 @@ export interface ApiOptions {
   /** Such as "on the cluster at HOST:PORT". */
   where: string
   isWritable: boolean
+  /** It shares its machine with the broker, whose writes come first. */
+  isBesideBroker?: boolean
   keyFormat: FormatName
   valueFormat: FormatName
   formatsOf(topic: string): Promise<Formats>

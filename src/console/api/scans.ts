@@ -1,4 +1,5 @@
 // Each topic's last scan, as the page shows it. Only the latest few keep their sample of keys, for what-ifs.
+import { sleep } from '../../base/async.js'
 import { KeyfoldError } from '../../base/errors.js'
 import { diagnose } from '../../inspect/doctor.js'
 import type { SeenLog } from '../../inspect/kafka-cleaner.js'
@@ -6,12 +7,29 @@ import { type Labeller, labellerFor } from '../../inspect/key-label.js'
 import { keysReport, type WhatIf } from '../../inspect/keys-report.js'
 import { scanTopic } from '../../inspect/scan.js'
 import type { TopicScan } from '../../inspect/scan-types.js'
-import { DETAIL_CHARACTERS, KEPT_SCANS, KEPT_SUMMARIES, MAP_CELLS, MAP_COLUMNS, SHOWN_HOT_KEYS } from '../limits.js'
+import {
+  DETAIL_CHARACTERS,
+  KEPT_SCANS,
+  KEPT_SUMMARIES,
+  MAP_CELLS,
+  MAP_COLUMNS,
+  SHARED_TURN_MS,
+  SHOWN_HOT_KEYS,
+} from '../limits.js'
 import { Recent } from '../recent.js'
 import type { LoadView, ScanView } from '../views.js'
 import type { Shared } from './context.js'
 import type { Look } from './look.js'
 import { type Read, Reading } from './reading.js'
+
+function restInTurns(): () => Promise<void> | undefined {
+  let turnEndsAt = 0
+  const rest = async (): Promise<void> => {
+    await sleep(SHARED_TURN_MS)
+    turnEndsAt = performance.now() + SHARED_TURN_MS
+  }
+  return () => (performance.now() < turnEndsAt ? undefined : rest())
+}
 
 export class Scans {
   readonly #shared: Shared
@@ -48,13 +66,20 @@ export class Scans {
     return { shares: records.map((count) => count / Math.max(1, scan.records)), sentence }
   }
 
-  #readOf({ identity, topic: { name, partitions } }: Look): Read<ScanView> {
-    const { kf, formatsOf, keyIds, commandOptions } = this.#shared
+  #readOf({ identity, isSmall, topic: { name, partitions } }: Look): Read<ScanView> {
+    const { kf, formatsOf, keyIds, commandOptions, isBesideBroker } = this.#shared
     const buckets = Math.max(1, Math.min(MAP_COLUMNS, Math.floor(MAP_CELLS / partitions.length)))
     return async ({ signal, onProgress }) => {
       const formats = await formatsOf(name)
       const { keyFormat } = formats
-      const scan = await scanTopic(kf.cluster, name, { signal, onProgress, buckets, keyFormat: keyFormat.name })
+      const onGroup = isBesideBroker && !isSmall ? restInTurns() : undefined
+      const scan = await scanTopic(kf.cluster, name, {
+        signal,
+        onProgress,
+        onGroup,
+        buckets,
+        keyFormat: keyFormat.name,
+      })
       // One console shows topics of all kinds, so JSON is only a guess, as it is for the doctor by default.
       const valueFormat = formats.valueFormat.name === 'json' ? undefined : formats.valueFormat
       const { findings, notes } = await diagnose(kf.cluster, scan, { signal, keyFormat, valueFormat, commandOptions })
