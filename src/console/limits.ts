@@ -73,7 +73,6 @@ export const RECENT_CHANGES = 30
 export const PREVIEW_CHARACTERS = 300
 export const DETAIL_CHARACTERS = 16_384
 export const SHOWN_HOT_KEYS = 8
-export const SHOWN_VERSIONS = 200
 export const SHOWN_HEADERS = 20
 
 /** A longer key is named in addresses by its digest, and this many bytes of such keys are remembered. */

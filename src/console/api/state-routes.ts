@@ -3,7 +3,7 @@ import { Hono } from 'hono'
 import { KeyfoldError } from '../../base/errors.js'
 import { type KeyHistory, type KeyVersion, keyHistory } from '../../inspect/key-history.js'
 import type { Copy } from '../../table/copies.js'
-import { DETAIL_CHARACTERS, KEPT_HISTORIES, ROWS_PER_PAGE, SHOWN_HEADERS, SHOWN_VERSIONS } from '../limits.js'
+import { DETAIL_CHARACTERS, KEPT_HISTORIES, ROWS_PER_PAGE, SHOWN_HEADERS } from '../limits.js'
 import { Recent } from '../recent.js'
 import type { KeyView, StatePage, StateRow, TableView, VersionView } from '../views.js'
 import type { Formats, Shared } from './context.js'
@@ -95,10 +95,7 @@ export function stateRoutes({ kf, formatsOf, partitioner, tables, keyIds, turns 
 async function historyView(history: KeyHistory, { valueFormat }: Formats): Promise<KeyView['history']> {
   const { partition, state, versions, omitted } = history
   const rank = ({ role }: KeyVersion): number => ['wins', 'stranded', 'replaced'].indexOf(role)
-  const shown = versions
-    .toReversed()
-    .sort((a, b) => rank(a) - rank(b))
-    .slice(0, SHOWN_VERSIONS)
+  const shown = versions.toReversed().sort((a, b) => rank(a) - rank(b))
   const viewOf = async ({ key, value, headers, ...version }: KeyVersion): Promise<VersionView> => ({
     ...version,
     value: value && (await show(value, valueFormat, version.role === 'wins' ? DETAIL_CHARACTERS : undefined)),
@@ -110,5 +107,5 @@ async function historyView(history: KeyHistory, { valueFormat }: Formats): Promi
     ),
   })
   const views = await Promise.all(shown.map(viewOf))
-  return { partition, state, versions: views, omitted: omitted + versions.length - shown.length }
+  return { partition, state, versions: views, omitted }
 }

@@ -257,7 +257,7 @@ describe.each([
     await button(page, 'Dark').waitFor()
     expect(await background()).toBe('rgb(245, 246, 248)')
     await page.getByRole('link', { name: 'Topics' }).click()
-    await page.getByRole('table').waitFor()
+    await page.locator('td[data-label=Health]').first().waitFor()
     await expectToFit()
     expect(tour.faults).toEqual([])
   })
