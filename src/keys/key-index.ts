@@ -18,7 +18,6 @@ const FIRST_SLOT_BITS = 8
 const MAX_LOAD = 0.75
 const SLOTS_PER_SCAN = 512
 const SLOTS_PER_SLICE = 16_384
-const CACHE_LINE_BYTES = 64
 const TWO_32 = 2 ** 32
 
 /** The keys of a `RecordGroup`. A negative length is a null key. */
@@ -171,9 +170,8 @@ export class KeyIndex {
   /**
    * Hashes a group's keys, and touches the memory that seeking them will need. These loads don't depend on each other,
    * so the processor waits for their cache misses together rather than in turn. The result is reused by the next call.
-   * `valueBytes` is how much of a value will typically be written.
    */
-  hashAll({ count, view, keyStart, keyLength }: KeyColumns, valueBytes = 0): Int32Array {
+  hashAll({ count, view, keyStart, keyLength }: KeyColumns): Int32Array {
     if (this.#hashes.length <= count) {
       this.#hashes = new Int32Array(count + 1)
       this.#likelySlots = new Int32Array(count)
@@ -194,15 +192,10 @@ export class KeyIndex {
       while (slots[slot] !== hash && slots[slot + 1] !== 0) slot = (slot + 2) & mask
       likelySlots[i] = slot
     }
-    // Beyond a few cache lines, the processor fetches ahead by itself.
-    const reach = Math.min(HEADER_BYTES + keyLength[0] + valueBytes, 3 * CACHE_LINE_BYTES) - 1
+    // Only an entry's start: the rest is mostly written to, which the processor doesn't wait for.
     for (let i = 0; i < count; i++) {
       const ref = slots[likelySlots[i] + 1]
-      if (ref === 0) continue
-      const page = pages[pageOf(ref)]
-      const first = positionOf(ref)
-      const last = Math.min(first + reach, page.byteLength - 1)
-      touched ^= page.getInt8(first) ^ page.getInt8((first + last) >> 1) ^ page.getInt8(last)
+      if (ref !== 0) touched ^= pages[pageOf(ref)].getInt8(positionOf(ref))
     }
     // Stored, or the compiler would drop the loads.
     hashes[count] = touched

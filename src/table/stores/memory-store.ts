@@ -53,7 +53,7 @@ export class MemoryStore implements Store<true> {
 
   apply(partition: number, group: RecordGroup): void {
     const { index } = this
-    const hashes = index.hashAll(group, Math.max(group.valueLength[0], 0))
+    const hashes = index.hashAll(group)
     this.changes++
     for (let i = 0; i < group.count; i++) {
       if (!this.listener) i = index.putAll(group, i, partition)

@@ -1,6 +1,6 @@
-import { Kafka, logLevel } from 'kafkajs'
 import type { Browser, Page } from 'playwright-core'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { commitOffsets } from '../../../src/client/groups/offsets.js'
 import { bytes, connect, type Keyfold } from '../../../src/index.js'
 import { uniqueName } from '../../support/names.js'
 import { waitFor } from '../../support/wait.js'
@@ -201,14 +201,7 @@ describe.each([
   test('pages of values, live changes, readers, findings and a what-if, narrow and dark', async () => {
     const topic = await preferences({ keys: 70, partitions: 3, timestamp: Date.now() - 2 * DAY_MS })
     const groupId = uniqueName('late')
-    const consumer = new Kafka({ brokers: [served.address], logLevel: logLevel.NOTHING }).consumer({
-      groupId,
-      maxWaitTimeInMs: 100,
-    })
-    await consumer.subscribe({ topic })
-    await consumer.run({ autoCommit: false })
-    await consumer.commitOffsets([{ topic, partition: 0, offset: '1' }])
-    await consumer.disconnect()
+    await commitOffsets(kf.cluster, groupId, topic, new Map([[0, { offset: 1 }]]))
 
     const narrow = { viewport: { width: 375, height: 700 }, colorScheme: 'dark' } as const
     await using tour = await visit(browser, `${served.url}/#/topics/${topic}`, narrow)
