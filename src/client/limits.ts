@@ -12,7 +12,7 @@ export const REQUEST_TIMEOUT_MS = 30_000
 export const RETRY_FOR_MS = 60_000
 
 /** One fetch. A reader holds two per broker: one that it parses, and one that is arriving. */
-export const FETCH_BYTES = 4 * MiB
+export const FETCH_BYTES = 2 * MiB
 
 /** Over a long round trip, fetches grow to keep up this rate, about what a restore can fold, up to this size. */
 export const LINK_BYTES_PER_MS = MiB

@@ -95,8 +95,7 @@ export class KeyIndex {
   static ofShape({ seed, size, slotBits, arena }: IndexShape): KeyIndex {
     const index = new KeyIndex(seed, Arena.ofShape(arena))
     index.size = size
-    index.#slots = new Int32Array(2 * 2 ** slotBits)
-    index.#shift = 32 - slotBits
+    index.#setSlotBits(slotBits)
     return index
   }
 
@@ -156,6 +155,19 @@ export class KeyIndex {
       slots[slot + 1] = ref
       this.size++
     }
+  }
+
+  /** An empty index that takes about `keys` keys without growing, and so without a pause, in at most `maxSlotBytes`. */
+  static withRoom(keys: number, maxSlotBytes: number): KeyIndex {
+    const index = new KeyIndex()
+    const slotBits = Math.min(Math.ceil(Math.log2(keys / MAX_LOAD)), Math.floor(Math.log2(maxSlotBytes / 8)))
+    if (slotBits > FIRST_SLOT_BITS) index.#setSlotBits(slotBits)
+    return index
+  }
+
+  #setSlotBits(slotBits: number): void {
+    this.#slots = new Int32Array(2 * 2 ** slotBits)
+    this.#shift = 32 - slotBits
   }
 
   /** Memory in use. */

@@ -58,6 +58,9 @@ export const CLEANER_WRITE_BYTES = 512 * KiB
 /** The same while no producer waits. */
 export const CLEANER_MAX_UNSYNCED_BYTES = 4 * MiB
 
+/** A removed segment is freed this much at a time, which takes a disk well under a millisecond. */
+export const FREE_STEP_BYTES = 4 * MiB
+
 /** Output buffers that the cleaner may be ahead of the disk. */
 export const CLEANER_WRITES_IN_FLIGHT = 16
 

@@ -61,7 +61,7 @@ class Share {
   fold(state: State, group: RecordGroup, partition: number, boundary: number): void {
     const { count, view, keyStart, keyLength, offset } = group
     const fingerprints = this.#fingerprints.of(group)
-    const hashes = state.index.hashAll(group, FINGERPRINT_BYTES)
+    const hashes = state.index.hashAll(group)
     const isWhole = this.high - this.low === HASHES
     for (let i = 0; i < count; i++) {
       const isPast = offset[i] >= boundary

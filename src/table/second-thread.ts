@@ -151,10 +151,12 @@ export class SecondThread {
     this.#loan = loan
   }
 
-  async #takeBack({ result, states, advances }: Loan): Promise<void> {
+  async #takeBack({ worker, result, states, advances }: Loan): Promise<void> {
     const { cluster, store, intake } = this.#context
     this.close()
     if (typeof result === 'object') {
+      // Its heap and buffers go first, so that they and the larger index are not in memory together.
+      await worker.terminate()
       await (store as MemoryStore).absorb(result.parts)
       for (const advance of advances) states.get(advance.partition)?.advance(advance)
       intake.records += result.records

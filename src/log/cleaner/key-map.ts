@@ -24,7 +24,7 @@ function countBits(bits: Int32Array, from: number, to: number): number {
  * judge a dirty record without its key, and a whole batch without opening it.
  */
 export class KeyMap {
-  readonly keys = new KeyIndex()
+  readonly keys: KeyIndex
   readonly startOffset: number
   /** The map covers whole batches, up to here. */
   endOffset: number
@@ -43,6 +43,7 @@ export class KeyMap {
     isAborted: (producerId: number, offset: number) => boolean,
   ) {
     const words = Math.ceil(Math.min(to - from, MAX_OFFSETS_PER_PASS) / 32)
+    this.keys = KeyIndex.withRoom(to - from, memoryBytes / 8)
     this.startOffset = this.endOffset = from
     this.latest = new Int32Array(words)
     this.#tombstones = new Int32Array(words)
