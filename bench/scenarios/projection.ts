@@ -15,14 +15,25 @@ import { javaRestore, launchJava, loadJvm } from '../harness/workload.js'
 import { digest, peakMb } from '../sides/probe.js'
 
 const PARTITIONS = 6
+/** Streams buffers Debezium's large events, and runs out of memory without the extra heap. */
 const TOPOLOGIES = [
-  { topology: 'debezium', label: 'Debezium projection', newLoad: productChanges, events: 1_000_000, keys: 200_000 },
-  { topology: 'fold', label: 'Fold', newLoad: orderEvents, events: 4_000_000, keys: 500_000 },
+  {
+    topology: 'debezium',
+    label: 'Debezium projection',
+    newLoad: productChanges,
+    events: 1_000_000,
+    keys: 200_000,
+    extraHeapMb: 1024,
+  },
+  { topology: 'fold', label: 'Fold', newLoad: orderEvents, events: 4_000_000, keys: 500_000, extraHeapMb: 0 },
 ]
 const STREAMS = [
-  { name: 'Kafka Streams, RocksDB', inMemory: false, heap: '-Xmx512m' },
-  { name: 'Kafka Streams, in memory', inMemory: true, heap: '-Xmx768m' },
+  { name: 'Kafka Streams, RocksDB', inMemory: false, heapMb: 512 },
+  { name: 'Kafka Streams, in memory', inMemory: true, heapMb: 768 },
 ]
+/** A warning for each tombstone would slow it. */
+const QUIET_TOMBSTONES =
+  '-Dorg.slf4j.simpleLogger.log.org.apache.kafka.streams.kstream.internals.KStreamAggregate=error'
 const against = STREAMS.map(({ name }) => name)
 const MEASURES: Measure[] = [
   { id: 'ms', label: 'Catch up', unit: 'ms', better: 'lower', targets: [{ against, reach: 2 }] },
@@ -89,12 +100,13 @@ async function follow(kf: Keyfold, job: object, load: EventLoad, events: number)
 
 /**
  * Projects a history on Apache Kafka, exactly once, and then follows one. keyfold's time runs from connecting to its
- * last commit. Kafka's Java consumer checks each end state.
+ * last commit. Kafka's Java consumer checks each end state. KEYFOLD_TOPOLOGIES picks some, by a pattern.
  */
 export default async function projection(bench: Bench): Promise<void> {
   const brokers = [(await kafkaServer(bench)).address]
   await using kf = await connect({ brokers })
-  for (const { topology, label, newLoad, events, keys } of TOPOLOGIES) {
+  for (const { topology, label, newLoad, events, keys, extraHeapMb } of TOPOLOGIES) {
+    if (!new RegExp(process.env.KEYFOLD_TOPOLOGIES ?? '').test(topology)) continue
     const { from } = await newTopics(kf, PARTITIONS)
     const load = newLoad()
     console.error(`Writing ${bench.scaled(events)} events for the ${topology} projection`)
@@ -114,11 +126,15 @@ export default async function projection(bench: Bench): Promise<void> {
         return { values, state }
       },
     })
-    const streamsSides = STREAMS.map(({ name, inMemory, heap }) =>
+    const streamsSides = STREAMS.map(({ name, inMemory, heapMb }) =>
       checked(name, async (to) => {
         using dir = tempDir('streams')
         const input = JSON.stringify({ ...job, to, inMemory, dir: dir.path })
-        await using jvm = await launchJava('StreamsProjection.java', [heap, '-XX:+UseParallelGC'], [input])
+        await using jvm = await launchJava(
+          'StreamsProjection.java',
+          [`-Xmx${heapMb + extraHeapMb}m`, '-XX:+UseParallelGC', QUIET_TOMBSTONES],
+          [input],
+        )
         const [, ms] = await jvm.waitForOutput(/took (\S+) ms/, STREAMS_TIMEOUT_MS)
         return { ms: Number(ms), peakMb: peakMb(jvm.process.pid) }
       }),

@@ -15,18 +15,22 @@ const PEAK: Measure = { id: 'peakMb', label: 'Peak memory', unit: 'MB', better: 
 const STALL: Measure = { id: 'stallMs', label: 'Longest stall', unit: 'ms', better: 'lower' }
 
 /** A compacted topic that no cleaner touches. */
-async function newTopic(bench: Bench): Promise<{ brokers: string[]; topic: string }> {
+async function newTopic(bench: Bench, partitions = 6): Promise<{ brokers: string[]; topic: string }> {
   const { address } = await kafkaServer(bench)
   const topic = uniqueName('scale')
   const config = { 'cleanup.policy': 'compact', 'min.cleanable.dirty.ratio': 1 }
-  await (await admin(bench, address)).createTopic(topic, { partitions: 6, config })
+  await (await admin(bench, address)).createTopic(topic, { partitions, config })
   return { brokers: [address], topic }
 }
 
 /** Restores a topic of its own, which is written before its first run. */
-function restoring(bench: Bench, name: string, size: { keys: number; records: number; variesSizes?: boolean }): Side {
+function restoring(
+  bench: Bench,
+  name: string,
+  size: { keys: number; records: number; variesSizes?: boolean; partitions?: number },
+): Side {
   async function load() {
-    const workload = { ...(await newTopic(bench)), ...size }
+    const workload = { ...(await newTopic(bench, size.partitions)), ...size }
     Object.assign(workload, { keys: bench.scaled(size.keys), records: bench.scaled(size.records) })
     const { state } = await nodeSide(name, 'scale-load.js', workload).run()
     await run('sync')
@@ -82,7 +86,15 @@ export default async function tableScale(bench: Bench): Promise<void> {
       { id: 'growth', label: 'Growth in the second half', unit: '%', better: 'lower', targets: [{ reach: 5 }] },
       PEAK,
     ],
-    sides: [restoring(bench, '100k keys, 10M records', { keys: 100_000, records: 10 * MILLION, variesSizes: true })],
+    // Partitions are restored in turn, so only with one does the second half bring no new keys.
+    sides: [
+      restoring(bench, '100k keys, 10M records', {
+        keys: 100_000,
+        records: 10 * MILLION,
+        variesSizes: true,
+        partitions: 1,
+      }),
+    ],
   })
 
   await bench.compare({
