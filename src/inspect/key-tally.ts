@@ -1,5 +1,5 @@
 import { Pacer } from '../base/async.js'
-import { copyBytes } from '../keys/bytes.js'
+import { copyBytes } from '../base/copy-bytes.js'
 import { type KeyColumns, KeyIndex } from '../keys/key-index.js'
 import { viewOf } from '../protocol/wire.js'
 import type { Copy } from '../table/copies.js'

@@ -1,4 +1,5 @@
-import { copyBytes, sameBytes } from '../keys/bytes.js'
+import { copyBytes } from '../base/copy-bytes.js'
+import { sameBytes } from '../keys/bytes.js'
 import type { RecordGroup } from '../protocol/records.js'
 import { viewOf } from '../protocol/wire.js'
 import { SAMPLE_VALUE_BYTES, SAMPLE_VALUES } from './limits.js'

@@ -1,7 +1,5 @@
 // Loops over words. For short runs they beat the built-ins, which cost a call and two views.
 
-export { copyBytes } from '../base/copy-bytes.js'
-
 export function sameBytes(a: DataView, aAt: number, b: DataView, bAt: number, length: number): boolean {
   let done = 0
   for (; done + 4 <= length; done += 4) if (a.getInt32(aAt + done, true) !== b.getInt32(bAt + done, true)) return false

@@ -1,7 +1,7 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
+import { copyBytes } from '../base/copy-bytes.js'
 import { viewOf } from '../protocol/wire.js'
-import { copyBytes } from './bytes.js'
 import { KeyIndex } from './key-index.js'
 import { OffsetSet } from './offset-set.js'
 

@@ -1,5 +1,6 @@
+import { copyBytes } from '../base/copy-bytes.js'
 import { Arena, type ArenaShape, blockSize, pageOf, positionOf } from './arena.js'
-import { copyBytes, hashBytes, sameBytes } from './bytes.js'
+import { hashBytes, sameBytes } from './bytes.js'
 
 /** An entry: this header, the key, the value. Offsets have 48 bits and partitions 16. */
 const KEY_LENGTH = 0

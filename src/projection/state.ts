@@ -1,6 +1,6 @@
 import { Pacer } from '../base/async.js'
+import { copyBytes } from '../base/copy-bytes.js'
 import { KeyfoldError } from '../base/errors.js'
-import { copyBytes } from '../keys/bytes.js'
 import { KeyIndex } from '../keys/key-index.js'
 import { viewOf } from '../protocol/wire.js'
 import { RECORD_OVERHEAD_BYTES } from './limits.js'

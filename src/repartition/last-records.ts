@@ -1,4 +1,4 @@
-import { copyBytes } from '../keys/bytes.js'
+import { copyBytes } from '../base/copy-bytes.js'
 import { KeyIndex } from '../keys/key-index.js'
 import type { RecordGroup } from '../protocol/records.js'
 import { type Copy, decodeCopies, encodeCopies, winnerOf } from '../table/copies.js'

@@ -1,6 +1,8 @@
 // set, get and delete.
+
 import { describePlace, isKeyfoldError, KeyfoldError, problemOf } from '../../base/errors.js'
 import type { WriteResult } from '../../client/write/producer.js'
+import { encodeText } from '../../files/encode-text.js'
 import type { Format } from '../../files/format.js'
 import { rawCodecs } from '../../files/raw-codecs.js'
 import { identityOf } from '../../table/key-rules.js'
@@ -74,17 +76,13 @@ async function write(cli: Cli, topic: string, keyText: string, valueText: string
   await cli.print({ topic, partition, offset }, () => `partition ${partition}, offset ${offset}`)
 }
 
-async function encode(format: Format, role: string, text: string): Promise<Buffer> {
-  await format.codec.prepareEncode?.()
-  try {
-    return format.fromText(text)
-  } catch (error) {
-    if (!isKeyfoldError(error, 'INVALID_JSON')) throw error
-    throw new KeyfoldError(error.code, {
-      message: `The ${role} can't be used. ${error.problem}`,
-      remedy: `Quote it for the shell, as in '{"a":1}' or '"text"', or use --${role}-format string.`,
-    })
-  }
+function encode(format: Format, role: string, text: string): Promise<Buffer> {
+  return encodeText(
+    format,
+    role,
+    text,
+    `Quote it for the shell, as in '{"a":1}' or '"text"', or use --${role}-format string.`,
+  )
 }
 
 function decode(format: Format, topic: string, { value, partition, offset }: Entry<Buffer, Buffer>): string {

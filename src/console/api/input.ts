@@ -1,6 +1,8 @@
 // What requests bring.
+
 import type { Context } from 'hono'
-import { isKeyfoldError, KeyfoldError } from '../../base/errors.js'
+import { KeyfoldError } from '../../base/errors.js'
+import { encodeText } from '../../files/encode-text.js'
 import type { Format } from '../../files/format.js'
 
 /** Null is allowed only where it is asked for, since it deletes. */
@@ -23,15 +25,6 @@ function missing(name: string): KeyfoldError {
   })
 }
 
-export async function encode(format: Format, role: 'key' | 'value', text: string): Promise<Buffer> {
-  await format.codec.prepareEncode?.()
-  try {
-    return format.fromText(text)
-  } catch (error) {
-    if (!isKeyfoldError(error, 'INVALID_JSON')) throw error
-    throw new KeyfoldError(error.code, {
-      message: `The ${role} can't be used. ${error.problem}`,
-      remedy: 'Write it as JSON, such as {"a":1} or "text".',
-    })
-  }
+export function encode(format: Format, role: 'key' | 'value', text: string): Promise<Buffer> {
+  return encodeText(format, role, text, 'Write it as JSON, such as {"a":1} or "text".')
 }

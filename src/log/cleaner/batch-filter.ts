@@ -1,4 +1,4 @@
-import { copyBytes } from '../../keys/bytes.js'
+import { copyBytes } from '../../base/copy-bytes.js'
 import {
   At,
   Attribute,

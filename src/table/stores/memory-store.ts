@@ -1,5 +1,5 @@
 import { Pacer } from '../../base/async.js'
-import { copyBytes } from '../../keys/bytes.js'
+import { copyBytes } from '../../base/copy-bytes.js'
 import { type IndexParts, KeyIndex } from '../../keys/key-index.js'
 import type { RecordGroup } from '../../protocol/records.js'
 import {

@@ -1,14 +1,15 @@
 // keyfold's client against Apache Kafka's own TLS and SASL.
+
 import { readFileSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { inspect } from 'node:util'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { connect } from '../../../src/index.js'
+import { writeCertificate } from '../../support/certificate.js'
 import { startKafka } from '../../support/kafka.js'
 import { uniqueName } from '../../support/names.js'
 import { tempDir } from '../../support/paths.js'
 import { freePorts } from '../../support/ports.js'
-import { run } from '../../support/process.js'
 import { waitFor } from '../../support/wait.js'
 
 const dir = tempDir('tls')
@@ -22,19 +23,7 @@ let key
 let cert
 
 beforeAll(async () => {
-  const subject = ['-subj', '/CN=keyfold-test', '-addext', 'subjectAltName=IP:127.0.0.1']
-  await run('openssl', [
-    'req',
-    '-x509',
-    '-newkey',
-    'rsa:2048',
-    '-nodes',
-    '-keyout',
-    keyFile,
-    '-out',
-    certFile,
-    ...subject,
-  ])
+  await writeCertificate(keyFile, certFile, 'keyfold-test')
   ;[key, cert] = [keyFile, certFile].map((file) => readFileSync(file, 'utf8'))
   writeFileSync(storeFile, key + cert)
   ;[saslAddress, mutualAddress] = (await freePorts(2)).map((port) => `127.0.0.1:${port}`)

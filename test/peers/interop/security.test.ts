@@ -1,5 +1,6 @@
 import { join } from 'node:path'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
+import { writeCertificate } from '../../support/certificate.js'
 import { type JavaClient, startJavaClient } from '../../support/java-client.js'
 import { uniqueName } from '../../support/names.js'
 import { tempDir } from '../../support/paths.js'
@@ -15,19 +16,7 @@ let target: Target
 let jvm: JavaClient
 
 beforeAll(async () => {
-  const subject = ['-subj', '/CN=127.0.0.1', '-addext', 'subjectAltName=IP:127.0.0.1']
-  await run('openssl', [
-    'req',
-    '-x509',
-    '-newkey',
-    'rsa:2048',
-    '-nodes',
-    '-keyout',
-    keyFile,
-    '-out',
-    certFile,
-    ...subject,
-  ])
+  await writeCertificate(keyFile, certFile, '127.0.0.1')
   target = await startTarget({ keyFile, certFile, user, password })
   jvm = await startJavaClient(target.address)
 })
