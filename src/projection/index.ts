@@ -1,7 +1,8 @@
 import type { Cluster } from '../client/cluster.js'
+import { jobSignal } from '../client/job-signal.js'
 import { listOffsets } from '../client/offsets.js'
 import { Instance } from './instance.js'
-import { type AnyOptions, createJob, createTopics, indexesOf, type Job } from './job.js'
+import { type AnyOptions, createJob, createTopics, indexesOf } from './job.js'
 import { rebuild, verify } from './mend.js'
 import { projectionMetrics } from './metrics.js'
 import type { Projection, ReplayReport } from './types.js'
@@ -33,16 +34,12 @@ export async function project(
   }
 }
 
-function signalOf(cluster: Cluster, { signal }: Job): AbortSignal {
-  return signal ? AbortSignal.any([signal, cluster.closed]) : cluster.closed
-}
-
 export async function verifyProjection(cluster: Cluster, options: AnyOptions): Promise<ReplayReport> {
   const job = await createJob(options)
-  return verify(cluster, job, signalOf(cluster, job))
+  return verify(cluster, job, jobSignal(cluster, job.signal))
 }
 
 export async function rebuildProjection(cluster: Cluster, options: AnyOptions): Promise<ReplayReport> {
   const job = await createJob(options)
-  return rebuild(cluster, job, signalOf(cluster, job))
+  return rebuild(cluster, job, jobSignal(cluster, job.signal))
 }

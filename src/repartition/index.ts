@@ -2,6 +2,7 @@
 import { isKeyfoldError, KeyfoldError } from '../base/errors.js'
 import type { Cluster } from '../client/cluster.js'
 import { hasKafkaCode } from '../client/faults.js'
+import { jobSignal } from '../client/job-signal.js'
 import { listOffsets } from '../client/offsets.js'
 import { type TopicDescription, Topics } from '../client/topics.js'
 import { TransactionalWriter } from '../client/write/transactions.js'
@@ -18,7 +19,7 @@ import {
   releasedSettings,
   startingSettings,
 } from './destination.js'
-import { type Job, jobSignal, type Offsets, partitionsOf } from './job.js'
+import { type Job, type Offsets, partitionsOf } from './job.js'
 import { TRANSACTION_TIMEOUT_MS } from './limits.js'
 import { Mender } from './mend.js'
 import { placerOf, sampleHabits } from './placement.js'

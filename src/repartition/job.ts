@@ -1,4 +1,3 @@
-import { setMaxListeners } from 'node:events'
 import type { Cluster, TopicMetadata } from '../client/cluster.js'
 import type { TopicConfig } from '../protocol/topic-config.js'
 import type { Placer } from './placement.js'
@@ -22,11 +21,4 @@ export interface Job {
 
 export function partitionsOf(topic: TopicMetadata): number[] {
   return topic.partitions.map(({ index }) => index)
-}
-
-/** Follows the caller's signal. Many requests wait on it at once, which Node would warn of on the caller's own. */
-export function jobSignal(cluster: Cluster, signal: AbortSignal | undefined): AbortSignal {
-  const own = AbortSignal.any(signal ? [signal, cluster.closed] : [cluster.closed])
-  setMaxListeners(0, own)
-  return own
 }
