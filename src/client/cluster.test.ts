@@ -94,6 +94,31 @@ test('ifMissing needs no right to create a topic that is there', async () => {
   await expect(create('other')).rejects.toMatchObject({ code: 'TOPIC_AUTHORIZATION_FAILED' })
 })
 
+test('creating a topic succeeds when its answer is lost, unless the topic was there before', async () => {
+  await using env = await setUp()
+  const create = (name, options) => {
+    env.broker.faults.loseNextAck('CreateTopics')
+    return env.kf.topics.create(name, { policy: 'compact', ...options })
+  }
+  expect([await create('a'), await create('b', { ifMissing: true })]).toEqual([true, true])
+  expect(await create('t', { ifMissing: true })).toBe(false)
+  await expect(create('t')).rejects.toMatchObject({ code: 'TOPIC_ALREADY_EXISTS' })
+})
+
+test.each([{ policy: 'delete' }, { partitions: 2 }])(
+  'a topic that somebody else made during a retry, with %j, is not taken for the one that was asked for',
+  async (theirs) => {
+    await using env = await setUp()
+    const other = await env.broker.connect()
+    const asked = { policy: 'compact', partitions: 1 }
+    env.broker.faults.failNext('CreateTopics', 'REQUEST_TIMED_OUT')
+    using _ = vi.spyOn(env.kf.cluster, 'backOff').mockImplementation(async () => {
+      await other.topics.create('a', { ...asked, ...theirs })
+    })
+    await expect(env.kf.topics.create('a', asked)).rejects.toMatchObject({ code: 'TOPIC_ALREADY_EXISTS' })
+  },
+)
+
 test('adding partitions succeeds when its answer is lost', async () => {
   await using env = await setUp()
   env.broker.faults.loseNextAck('CreatePartitions')

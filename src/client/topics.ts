@@ -92,25 +92,32 @@ export class Topics {
     checkOptions('topics.create()', options ?? {}, CREATE_RULES)
     // -1 leaves the choice to the broker.
     const { policy, partitions = -1, replicationFactor = -1, config, ifMissing } = options ?? {}
-    const configs = settingsOf({
-      ...config,
-      'cleanup.policy': choosePolicy(name, policy, config?.['cleanup.policy']),
-    })
+    const chosenPolicy = choosePolicy(name, policy, config?.['cleanup.policy'])
+    const configs = settingsOf({ ...config, 'cleanup.policy': chosenPolicy })
     const topic = {
       name,
       partitionCount: partitions,
       replicationFactor,
       configs: configs.map(([name, value]) => ({ name, value: String(value) })),
     }
-    const isNew = await this.#cluster.retry(async () => {
+    const [before] = (await this.#cluster.retry(() => this.#cluster.metadata([name]))).topics
+    const isNew = await this.#cluster.retry(async (failures) => {
       const [result] = (await this.#cluster.request(CreateTopics, { topics: [topic], timeoutMs })).topics
+      // An earlier attempt may have lost only its answer.
+      const mayBeOurs = failures > 0 && before?.errorCode === Code.UnknownTopicOrPartition
+      const isRepeat = mayBeOurs && result?.errorCode === Code.TopicAlreadyExists
+      if (isRepeat && (await this.#isLike(name, chosenPolicy, partitions))) return true
       if (ifMissing && result?.errorCode === Code.TopicAlreadyExists) return false
       // Kafka checks the right to create before it looks whether there is anything to do.
       if (ifMissing && result?.errorCode === Code.TopicAuthorizationFailed && (await this.#isThere(name))) return false
       check(result, `create the topic "${name}"`)
       return true
     })
-    await this.#awaitBrokers(name, (entry) => entry.errorCode === Code.None)
+    // The right to create a topic doesn't bring the right to see it.
+    await this.#awaitBrokers(
+      name,
+      ({ errorCode }) => errorCode === Code.None || errorCode === Code.TopicAuthorizationFailed,
+    )
     return isNew
   }
 
@@ -222,6 +229,12 @@ export class Topics {
     await this.#awaitBrokers(name, (entry) => entry.errorCode !== Code.None || entry.topicId !== id)
   }
 
+  async #isLike(name: string, policy: string, partitions: number): Promise<boolean> {
+    const topic = await this.#cluster.refreshTopic(name)
+    const { config } = await describeConfigs(this.#cluster, name)
+    return sortedPolicy(config['cleanup.policy']) === policy && [-1, topic.partitions.length].includes(partitions)
+  }
+
   #isThere(name: string): Promise<boolean> {
     return this.#cluster.refreshTopic(name).then(
       () => true,
@@ -251,14 +264,16 @@ async function waitUntil(limitMs: number, isDone: () => Promise<boolean>): Promi
 
 /** @internal */
 export function choosePolicy(topic: string, policy: string | undefined, inConfig: ConfigValue | undefined): string {
-  const given = [policy, inConfig]
-    .filter((value) => value !== undefined)
-    .map((value) => splitConfigList(String(value)).sort().join())
+  const given = [policy, inConfig].filter((value) => value !== undefined).map(sortedPolicy)
   if (new Set(given).size === 1) return given[0]
   throw new KeyfoldError('POLICY_REQUIRED', {
     message: `The topic "${topic}" needs one cleanup policy, and was given ${given.join(' and ') || 'none'}.`,
     remedy: 'Choose "compact" to keep the latest value of each key, or "delete" to keep all records for a time.',
   })
+}
+
+function sortedPolicy(policy: ConfigValue): string {
+  return splitConfigList(String(policy)).sort().join()
 }
 
 function settingsOf<T>(config: Record<string, T>): [string, T][] {
