@@ -6,6 +6,7 @@ import { closedError, isRetriable } from '../client/faults.js'
 import { METADATA_MAX_AGE_MS } from '../client/limits.js'
 import { listOffsets } from '../client/offsets.js'
 import { Intake } from './intake.js'
+import { EARLY_TOMBSTONES_PER_SWEEP } from './limits.js'
 import { layoutOf, type Removal, Replica, type ReplicaContext, readRetentionMs } from './replica.js'
 import type { Checkpoint, OpenedStore, Store } from './store.js'
 
@@ -195,6 +196,7 @@ export class Follower {
         await replica.settle()
         if (replica.hasBeenReady && !hasBeenReady) await this.#announceReady(replica, startedAt)
         this.changed.fire()
+        if (replica.hasBeenReady && this.#hasManyEarlyTombstones) await this.#forgetTombstones()
         await replica.read(this.stopped)
       }
     } catch (error) {
@@ -213,7 +215,17 @@ export class Follower {
     this.store.keepsTombstones = false
     this.events?.onReadable()
     this.changed.fire()
-    await this.store.forgetTombstones()
+    await this.#forgetTombstones()
+  }
+
+  get #hasManyEarlyTombstones(): boolean {
+    return this.intake.earlyTombstones >= Math.max(EARLY_TOMBSTONES_PER_SWEEP, this.store.size / 4)
+  }
+
+  #forgetTombstones(): Promise<void> {
+    this.intake.earlyTombstones = 0
+    this.store.nowMs = this.cluster.clock.now()
+    return this.store.forgetTombstones()
   }
 
   /** Empties the store, once the topic is there to fill it from. */

@@ -13,6 +13,8 @@ export interface Codecs {
 export class Intake {
   records = 0
   tombstones = 0
+  /** Those that were stamped ahead of the clock, since the follower last had the store forget some. */
+  earlyTombstones = 0
   bytes = 0
   readonly #store: Store
   readonly #codecs: Codecs
@@ -29,6 +31,7 @@ export class Intake {
   take(fetched: Fetched, checkKey?: (key: Buffer, offset: number) => void): Promise<void> {
     const fold = (group: RecordGroup): void => this.#fold(fetched.partition, group, checkKey)
     this.bytes += fetched.bytes
+    this.#store.nowMs = fetched.answeredAtMs
     return fetched.forEachGroup((group) => {
       const loading = this.#needsSchemas ? this.#prepareGroup(group) : undefined
       if (!loading) return fold(group)
@@ -36,10 +39,12 @@ export class Intake {
     })
   }
 
-  /** For a store that was filled by an earlier process. */
+  /** For a store that was filled by an earlier process. A hidden copy counts too: it wins once the winner is dropped. */
   async prepareStored(): Promise<void> {
     if (!this.#needsSchemas) return
-    for await (const chunk of this.#store.scan()) await this.#persist(async () => this.#prepareCopies(chunk))
+    for await (const page of this.#store.entries()) {
+      await this.#persist(async () => this.#prepareCopies(page.flatMap(({ copies }) => copies)))
+    }
   }
 
   /** Whether records can be folded without the codecs, as in another thread. */
@@ -55,7 +60,11 @@ export class Intake {
     const codec = this.#codecs.key
     let isRespelled = false
     this.records += group.count
-    for (let i = 0; i < group.count; i++) if (group.valueLength[i] < 0) this.tombstones++
+    for (let i = 0; i < group.count; i++) {
+      if (group.valueLength[i] >= 0) continue
+      this.tombstones++
+      if (group.timestamp[i] > this.#store.nowMs) this.earlyTombstones++
+    }
     for (let i = 0; (checkKey || codec.canonical) && i < group.count; i++) {
       const key = group.key(i)
       if (!key) continue

@@ -1,6 +1,6 @@
 import type { Logger } from '../base/logger.js'
 import type { RecordGroup } from '../protocol/records.js'
-import type { Copy } from './copies.js'
+import { type Copy, isForgettable } from './copies.js'
 import type { GuardState } from './ghost-guard.js'
 
 export interface PartitionCheckpoint {
@@ -26,6 +26,19 @@ export interface Checkpoint {
   partitions: PartitionCheckpoint[]
 }
 
+export interface KeyEntry {
+  identity: Buffer
+  copies: Copy[]
+}
+
+/**
+ * Whether a key can be forgotten. Not while a tombstone is ahead of the clock: once partitions are added, a write may
+ * go to another, and a replay would hide it unless it is stamped later still.
+ */
+export function isSpent(copies: readonly Copy[], nowMs: number): boolean {
+  return isForgettable(copies) && copies.every(({ timestamp }) => timestamp <= nowMs)
+}
+
 /** Told each time a key's winner changes visibly (see `isChange`), in order. The copies last only for the call. */
 export type ChangeListener = (before: Copy | undefined, after: Copy | undefined) => void
 
@@ -46,6 +59,8 @@ export interface Store<Sync extends boolean = boolean> {
   readonly bytes: number
   /** While true, a key that has only tombstones keeps them. */
   keepsTombstones: boolean
+  /** The time as the caller last knew it. Tombstones that are stamped later are kept in any case: see `isSpent`. */
+  nowMs: number
   listener: ChangeListener | undefined
   /** Set by the caller, for the changes of a store that can be out of reach. */
   persist?: Persist
@@ -62,7 +77,7 @@ export interface Store<Sync extends boolean = boolean> {
   // These three are called with nothing uncommitted. After a crash in one, calling it again must finish the job.
   /** Removes the copies that match, and tells the listener. */
   dropWhere(matches: (partition: number, offset: number) => boolean): Promise<void>
-  /** Removes the keys that have only tombstones. */
+  /** Removes the keys whose tombstones are spent. */
   forgetTombstones(): Promise<void>
   /** Removes everything, the checkpoint first, without telling the listener. Also drops what is uncommitted. */
   clear(): Promise<void>
@@ -73,6 +88,8 @@ export interface Store<Sync extends boolean = boolean> {
   copiesOf(identity: Buffer): Answer<Copy[], Sync>
   /** The live keys' winners, in chunks that own their bytes. A key that stays throughout comes exactly once. */
   scan(): Sync extends true ? Iterable<Copy[]> : AsyncIterable<Copy[]>
+  /** Every key with all its copies, also those that are hidden. Nothing may change meanwhile. */
+  entries(): Iterable<KeyEntry[]> | AsyncIterable<KeyEntry[]>
 
   /** Commits first if it is given a checkpoint. Without one, what is uncommitted must be dropped. */
   close(checkpoint?: Checkpoint): Promise<void>

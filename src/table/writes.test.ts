@@ -7,6 +7,7 @@ import { TransactionalWriter } from '../client/write/transactions.js'
 import { bytes, lmdb, memory, string } from '../index.js'
 import { MAX_REQUEST_BYTES } from '../protocol/limits.js'
 import { startTestBroker } from '../testing/index.js'
+import { EARLY_TOMBSTONES_PER_SWEEP } from './limits.js'
 
 async function setUp() {
   const broker = await startTestBroker()
@@ -117,4 +118,19 @@ test('any number of writes can share a signal, without a warning and without lea
   expect(getEventListeners(signal, 'abort')).toHaveLength(1)
   await Promise.all(writes)
   await waitFor(() => getEventListeners(signal, 'abort').length === 0)
+})
+
+test('tombstones from a clock that runs ahead do not pile up', async () => {
+  await using env = await setUp()
+  const table = await env.kf.table('t')
+  const producer = env.kf.producer()
+  const deleteEarly = (key) => producer.send({ topic: 't', key, value: null, timestamp: env.broker.clock.now() + 500 })
+  const isKept = (key) => table.follower.store.copiesOf(Buffer.from(key)).length > 0
+  await deleteEarly('past')
+  await table.sync()
+  expect(isKept('past')).toBe(true)
+  await env.broker.clock.advance(500)
+  await Promise.all(Array.from({ length: EARLY_TOMBSTONES_PER_SWEEP }, (_, i) => deleteEarly(`${i}`)))
+  await waitFor(() => !isKept('past'))
+  expect(isKept('0')).toBe(true)
 })

@@ -230,3 +230,26 @@ export async function checkScanUnderChange(option: StoreOption): Promise<void> {
   for (let i = 0; i < 12_000; i += 100) expect(await store.copiesOf(Buffer.from(`dead-${i}`))).toEqual([])
   await store.close()
 }
+
+/** A buffered store writes keys in an order of its own, so a part of a commit is a state that the log never had. */
+export async function checkCommitShowsAtOnce(option: StoreOption): Promise<void> {
+  const { store } = await openStore(option)
+  const keys = Array.from({ length: 9000 }, (_, i) => `${i}`)
+  const sample = keys.filter((_, i) => i % 100 === 0)
+  for (const key of keys) put(store, key, 'old')
+  await store.commit(() => checkpointAt(1))
+  store.keepsTombstones = false
+  for (const key of keys) put(store, key, key.length % 2 ? null : 'new', 1)
+  const isOld = async (key) => `${(await store.get(Buffer.from(key)))?.value}` === 'old'
+  const oldCounts = []
+  const look = async () => oldCounts.push((await Promise.all(sample.map(isOld))).filter(Boolean).length)
+  await look()
+  store.persist = async (attempt) => {
+    await look()
+    return attempt()
+  }
+  await store.commit(() => checkpointAt(2))
+  await look()
+  expect([...new Set(oldCounts)]).toEqual([sample.length, 0])
+  await store.close()
+}

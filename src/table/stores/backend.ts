@@ -1,10 +1,6 @@
+import type { KeyIndex } from '../../keys/key-index.js'
 import type { Copy } from '../copies.js'
-import type { Answer, Checkpoint, Persist } from '../store.js'
-
-export interface KeyEntry {
-  identity: Buffer
-  copies: Copy[]
-}
+import type { Answer, Checkpoint, KeyEntry, Persist } from '../store.js'
 
 /** A key's new copies, none if it goes, and those that it had. */
 export interface Rewrite extends KeyEntry {
@@ -40,6 +36,11 @@ export interface Backend<Sync extends boolean> {
   tombstones(persist: Persist): Pages<Sync>
   /** All or nothing. No key comes twice. `summary` is called after the last rewrite. */
   write(rewrites: AsyncIterable<Rewrite[]>, summary: () => Summary, persist: Persist): Promise<void>
+  /**
+   * While `write` waits for its next page: takes the entry that the index points at, a key that it doesn't have with
+   * one value, and so spares the objects of a rewrite. False if it has to come as a rewrite all the same.
+   */
+  insert?(entry: KeyIndex, hash: number): boolean
   clear(persist: Persist): Promise<void>
   close(): Promise<void>
 }

@@ -1,27 +1,40 @@
 import { Pacer } from '../../base/async.js'
 import { KeyIndex } from '../../keys/key-index.js'
 import type { RecordGroup } from '../../protocol/records.js'
-import { type Copy, copyAt, detach, isChange, isForgettable, liveWinnerOf, winnerOf, withCopy } from '../copies.js'
-import type { Answer, ChangeListener, Checkpoint, Persist, Store } from '../store.js'
-import { type Backend, EMPTY, type KeyEntry, type Pages, type Rewrite, type Summary, tryOnce } from './backend.js'
+import { type Copy, copyAt, detach, isChange, liveWinnerOf, winnerOf, withCopy } from '../copies.js'
+import {
+  type Answer,
+  type ChangeListener,
+  type Checkpoint,
+  isSpent,
+  type KeyEntry,
+  type Persist,
+  type Store,
+} from '../store.js'
+import { type Backend, EMPTY, type Pages, type Rewrite, type Summary, tryOnce } from './backend.js'
 import { KeyFilter } from './key-filter.js'
 import { COMMIT_WITHIN_MS, JOURNAL_OVERHEAD_BYTES, SWEEP_KEYS } from './limits.js'
 import { MemoryStore } from './memory-store.js'
+import { WriteBuffer } from './write-buffer.js'
 
 interface Journaled {
   identity: Buffer
   copy: Copy
 }
 
-/** Folds records in memory, and merges them into a backend at each commit. Reads see what is committed. */
+/** Folds records in memory, and merges them into a backend at each commit. Look-ups see a commit whole, from its start. */
 export class BufferedStore<Sync extends boolean> implements Store<Sync> {
   keepsTombstones = true
+  nowMs = Number.POSITIVE_INFINITY
   listener: ChangeListener | undefined
   persist: Persist = tryOnce
   readonly #backend: Backend<Sync>
   readonly #bufferBytes: number
   #summary: Summary
-  #buffer: MemoryStore
+  readonly #seed: number
+  #buffer: WriteBuffer
+  /** The backend may hold any part of the buffer. */
+  #isCommitting = false
   /** The buffered records one by one, from when somebody listens. */
   #journal: Journaled[] | undefined
   #journalBytes = 0
@@ -36,6 +49,7 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
     this.#backend = backend
     this.#summary = summary
     this.#bufferBytes = bufferBytes
+    this.#seed = backend.seed ?? (Math.random() * 2 ** 32) | 0
     this.#buffer = this.#emptyBuffer()
     if (!summary.checkpoint) this.#written = new KeyFilter()
   }
@@ -68,9 +82,11 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
 
   async commit(checkpointOf: () => Checkpoint): Promise<void> {
     const checkpoint = checkpointOf()
+    const summary = { ...this.#summary, checkpoint }
     // Kept even if nobody listens yet: somebody may by the time that this is written.
     const replaced = new MemoryStore()
-    await this.#write(this.#merge(replaced), checkpoint)
+    this.#isCommitting = true
+    await this.#write(this.#merge(replaced, summary), summary)
     if (checkpoint.isReady) this.#written = undefined
     if (this.listener) await this.#replay(replaced)
     this.#buffer = this.#emptyBuffer()
@@ -84,7 +100,7 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
   }
 
   forgetTombstones(): Promise<void> {
-    return this.#sweep(this.#backend.tombstones(this.persist), () => [])
+    return this.#sweep(this.#backend.tombstones(this.persist), (held) => (isSpent(held, this.nowMs) ? [] : held))
   }
 
   async clear(): Promise<void> {
@@ -109,6 +125,10 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
     return (Symbol.iterator in pages ? this.#winnersNow(pages) : this.#winnersLater(pages)) as never
   }
 
+  entries(): Pages<Sync> {
+    return this.#backend.entries(this.persist)
+  }
+
   async close(checkpoint?: Checkpoint): Promise<void> {
     this.persist = tryOnce
     try {
@@ -122,7 +142,10 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
 
   #read<T>(identity: Buffer, use: (copies: Copy[]) => T): Answer<T, Sync> {
     const found: Answer<Copy[][], boolean> = this.#backend.read([identity])
-    return (Array.isArray(found) ? use(found[0]) : found.then(([copies]) => use(copies))) as Answer<T, Sync>
+    // A commit goes by hash, so a part of it would be a state that the log never had.
+    const newer = this.#isCommitting ? this.#buffer.copiesOf(identity).map(detach) : []
+    const finish = ([held]: Copy[][]): T => use(newer.reduce(withCopy, held))
+    return (Array.isArray(found) ? finish(found) : found.then(finish)) as Answer<T, Sync>
   }
 
   *#winnersNow(pages: Iterable<KeyEntry[]>): Generator<Copy[]> {
@@ -136,11 +159,12 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
     for await (const page of pages) yield liveWinnersOf(page)
   }
 
-  #emptyBuffer(): MemoryStore {
+  #emptyBuffer(): WriteBuffer {
+    this.#isCommitting = false
     this.#journal = undefined
     this.#journalBytes = 0
     this.#committedAt = performance.now()
-    return new MemoryStore(new KeyIndex(this.#backend.seed))
+    return new WriteBuffer(new KeyIndex(this.#seed))
   }
 
   /** Without `identity`, the key is its own. */
@@ -163,11 +187,15 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
   }
 
   /** The buffered keys with what the backend has of them, which also goes into `replaced`. */
-  async *#merge(replaced: MemoryStore): AsyncGenerator<Rewrite[]> {
+  async *#merge(replaced: MemoryStore, summary: Summary): AsyncGenerator<Rewrite[]> {
     const pacer = new Pacer()
-    for (const page of this.#buffer.entries()) {
-      const rewrites = page.map(({ identity, copies }): Rewrite => ({ identity, copies, held: [] }))
-      const known = rewrites.filter(({ identity }) => !this.#written?.add(identity))
+    const insert = (entry: KeyIndex, hash: number): boolean => {
+      if (!this.#backend.insert?.(entry, hash)) return false
+      summary.size++
+      summary.bytes += entry.keyLength + entry.valueLength
+      return true
+    }
+    for (const { rewrites, known } of this.#buffer.pages(this.#written, insert)) {
       const read = async (): Promise<Copy[][]> =>
         (this.#backend as Backend<boolean>).read(known.map(({ identity }) => identity))
       const found = known.length > 0 ? await this.persist(read) : []
@@ -193,7 +221,7 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
   }
 
   #worthKeeping(copies: Copy[]): Copy[] {
-    return !this.keepsTombstones && isForgettable(copies) ? [] : copies
+    return !this.keepsTombstones && isSpent(copies, this.nowMs) ? [] : copies
   }
 
   /** `keep` returns a key's copies themselves to leave it alone. */
@@ -202,7 +230,7 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
     let rewrites: Rewrite[] = []
     let bytes = 0
     const flush = async (): Promise<void> => {
-      if (rewrites.length > 0) await this.#write([rewrites], this.#summary.checkpoint)
+      if (rewrites.length > 0) await this.#write([rewrites], { ...this.#summary })
       for (const { held, copies } of rewrites) {
         const [before, after] = [winnerOf(held), winnerOf(copies)]
         if (isChange(before, after)) this.listener?.(before, after)
@@ -223,8 +251,8 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
     await flush()
   }
 
-  async #write(pages: Iterable<Rewrite[]> | AsyncIterable<Rewrite[]>, checkpoint?: Checkpoint): Promise<void> {
-    const summary = { ...this.#summary, checkpoint }
+  /** Adds the rewrites to `summary`, and saves both. */
+  async #write(pages: Iterable<Rewrite[]> | AsyncIterable<Rewrite[]>, summary: Summary): Promise<void> {
     async function* counted(): AsyncGenerator<Rewrite[]> {
       for await (const page of pages) {
         for (const { held, copies } of page) {

@@ -26,6 +26,9 @@ export const SNAPSHOT_PIECE_BYTES = 4 * 1024 * 1024
 /** Longer keys are filed in LMDB under their digest. Its own limit is 1,978 bytes, and long keys make its tree deep. */
 export const LMDB_INLINE_KEY_BYTES = 500
 
+/** A restore copies values up to this size straight from the write buffer. For a longer one, a few objects cost little. */
+export const LMDB_DIRECT_VALUE_BYTES = 4096
+
 /** Keys per transaction in a large tree, where each touches a page of its own: 64 MiB of pages. */
 export const LMDB_STEP_KEYS = 16_384
 

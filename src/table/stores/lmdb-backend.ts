@@ -1,23 +1,16 @@
-// A key is filed under its hash, then its bytes. The write buffer goes by the same hash, so a commit walks the tree in
-// order without sorting. A long key has its digest there instead, and its bytes in front of its copies.
-
-import { createHash } from 'node:crypto'
 import { type Database, open, type RootDatabase } from 'lmdb'
 import { Pacer } from '../../base/async.js'
 import type { Lock } from '../../base/disk.js'
-import { hashBytes } from '../../keys/bytes.js'
-import { viewOf } from '../../protocol/wire.js'
-import { type Copy, decodeCopies, encodeCopies, isForgettable } from '../copies.js'
-import type { OpenedStore } from '../store.js'
-import { type Backend, EMPTY, type KeyEntry, type Rewrite, type Summary } from './backend.js'
+import type { KeyIndex } from '../../keys/key-index.js'
+import { type Copy, isForgettable } from '../copies.js'
+import type { KeyEntry, OpenedStore } from '../store.js'
+import { type Backend, EMPTY, type Rewrite, type Summary } from './backend.js'
 import { BufferedStore } from './buffered-store.js'
 import { diskFault } from './errors.js'
-import { LMDB_INLINE_KEY_BYTES, LMDB_STEP_KEYS, PAGE_KEYS } from './limits.js'
+import { LMDB_STEP_KEYS, PAGE_KEYS } from './limits.js'
+import { copiesIn, decodeEntry, encodeEntry, entryAt, isSmall, keyAt, keyOf } from './lmdb-entries.js'
 import { claimFolder } from './lmdb-folder.js'
 
-/** The hash, and a byte that says whether a digest follows. */
-const KEY_HEADER_BYTES = 5
-const IS_DIGEST = 4
 const SUMMARY = 'summary'
 /** Present while the staged changes belong to the saved summary. */
 const STAGED_DUE = 'staged-due'
@@ -62,6 +55,8 @@ class LmdbBackend implements Backend<true> {
   readonly #staged: Binary
   readonly #meta: Database<object, string>
   readonly #bufferBytes: number
+  /** One transaction takes the whole commit, and is open. */
+  #isWritingWhole = false
 
   constructor(dir: string, seed: number, lock: Lock, bufferBytes: number) {
     this.#bufferBytes = bufferBytes
@@ -82,9 +77,8 @@ class LmdbBackend implements Backend<true> {
 
   read(identities: Buffer[]): Copy[][] {
     return identities.map((identity) => {
-      const key = this.#keyOf(identity)
-      const value = this.#entries.getBinary(key)
-      return value ? decodeEntry(key, value).copies : []
+      const entry = this.#entries.getBinary(keyOf(identity, this.seed))
+      return entry ? copiesIn(identity, entry) : []
     })
   }
 
@@ -102,9 +96,20 @@ class LmdbBackend implements Backend<true> {
     const { treeLeafPageCount, pageSize } = this.#entries.getStats() as { treeLeafPageCount: number; pageSize: number }
     if (treeLeafPageCount * pageSize > this.#bufferBytes) return this.#writeInSteps(pages, summary, pageSize)
     await this.#transact(async () => {
-      for await (const page of pages) for (const rewrite of page) this.#apply(this.#changeOf(rewrite))
+      this.#isWritingWhole = true
+      try {
+        for await (const page of pages) for (const rewrite of page) this.#apply(this.#changeOf(rewrite))
+      } finally {
+        this.#isWritingWhole = false
+      }
       this.#meta.putSync(SUMMARY, summary())
     })
+  }
+
+  insert(entry: KeyIndex, hash: number): boolean {
+    if (!this.#isWritingWhole || !isSmall(entry)) return false
+    this.#entries.putSync(keyAt(entry, hash), entryAt(entry))
+    return true
   }
 
   /** Applies what a commit left staged, or drops it if that commit never came to count. */
@@ -191,8 +196,8 @@ class LmdbBackend implements Backend<true> {
   }
 
   #changeOf({ identity, held, copies }: Rewrite): Change {
-    const key = this.#keyOf(identity)
-    const entry = copies.length > 0 ? encodeEntry(key, identity, copies) : NOTHING
+    const key = Buffer.from(keyOf(identity, this.seed))
+    const entry = copies.length > 0 ? encodeEntry(identity, copies) : NOTHING
     if (copies.length > 0 && isForgettable(copies)) return { key, entry, mark: Mark.set }
     return { key, entry, mark: held.length > 0 && isForgettable(held) ? Mark.unset : Mark.leave }
   }
@@ -203,16 +208,6 @@ class LmdbBackend implements Backend<true> {
     else this.#entries.putSync(key, entry)
     if (mark === Mark.set) this.#tombstones.putSync(key, NOTHING)
     else if (mark === Mark.unset) this.#tombstones.removeSync(key)
-  }
-
-  #keyOf(identity: Buffer): Buffer {
-    const isLong = identity.length > LMDB_INLINE_KEY_BYTES
-    const name = isLong ? createHash('sha256').update(identity).digest() : identity
-    const key = Buffer.allocUnsafe(KEY_HEADER_BYTES + name.length)
-    key.writeInt32BE(hashBytes(viewOf(identity), 0, identity.length, this.seed))
-    key[IS_DIGEST] = Number(isLong)
-    key.set(name, KEY_HEADER_BYTES)
-    return key
   }
 
   async #reporting(writing: Promise<unknown>): Promise<void> {
@@ -233,18 +228,4 @@ function* pagesOf(db: Binary): Generator<{ key: Buffer; value: Buffer }[]> {
     yield page
     page = [...db.getRange({ start: page[page.length - 1].key, exclusiveStart: true, limit: PAGE_KEYS })]
   }
-}
-
-function encodeEntry(key: Buffer, identity: Buffer, copies: Copy[]): Buffer {
-  const encoded = encodeCopies(identity, copies)
-  if (!key[IS_DIGEST]) return encoded
-  const length = Buffer.alloc(4)
-  length.writeUInt32LE(identity.length)
-  return Buffer.concat([length, identity, encoded])
-}
-
-function decodeEntry(key: Buffer, value: Buffer): KeyEntry {
-  const start = key[IS_DIGEST] ? 4 + value.readUInt32LE(0) : 0
-  const identity = key[IS_DIGEST] ? value.subarray(4, start) : key.subarray(KEY_HEADER_BYTES)
-  return { identity, copies: decodeCopies(identity, value.subarray(start)) }
 }

@@ -3,7 +3,13 @@ import { join } from 'node:path'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { afterEach, beforeEach, expect, test } from 'vitest'
 import { tempDir } from '../../../test/support/paths.js'
-import { checkpointAt, contentsOf, openStore, put } from '../../../test/support/store-contract.js'
+import {
+  checkCommitShowsAtOnce,
+  checkpointAt,
+  contentsOf,
+  openStore,
+  put,
+} from '../../../test/support/store-contract.js'
 import { lmdb } from './lmdb.js'
 
 let dir
@@ -85,6 +91,8 @@ test('reads and walks go on during a commit', async () => {
   expect([turns > 1, store.size]).toEqual([true, 30_001])
   await store.close()
 })
+
+test('reads see all of a commit or none of it', () => checkCommitShowsAtOnce(lmdb({ dir: dir.path })))
 
 test('a listener that comes late hears all that reads did not show yet', async () => {
   const { store } = await open()

@@ -2,19 +2,8 @@ import { Pacer } from '../../base/async.js'
 import { copyBytes } from '../../base/copy-bytes.js'
 import { type IndexParts, KeyIndex } from '../../keys/key-index.js'
 import type { RecordGroup } from '../../protocol/records.js'
-import {
-  type Copy,
-  copyAt,
-  decodeCopies,
-  detach,
-  encodeCopies,
-  isChange,
-  isForgettable,
-  winnerOf,
-  withCopy,
-} from '../copies.js'
-import type { ChangeListener, Checkpoint, Store } from '../store.js'
-import type { KeyEntry } from './backend.js'
+import { type Copy, copyAt, decodeCopies, detach, encodeCopies, isChange, winnerOf, withCopy } from '../copies.js'
+import { type ChangeListener, type Checkpoint, isSpent, type KeyEntry, type Store } from '../store.js'
 
 /** The key's winner is a tombstone. */
 const DEAD = 1
@@ -29,6 +18,7 @@ export interface MemoryParts {
 /** The whole state in a `KeyIndex`. Changes show at once. */
 export class MemoryStore implements Store<true> {
   keepsTombstones = true
+  nowMs = Number.POSITIVE_INFINITY
   listener: ChangeListener | undefined
   readonly needsCommit: boolean = false
   /** Rises whenever the data may have changed. */
@@ -122,7 +112,8 @@ export class MemoryStore implements Store<true> {
     const { index } = this
     if (this.deadKeys === 0) return
     await this.#sweep(() => {
-      if (index.flags === DEAD || (index.flags & DEAD && isForgettable(this.copiesHere(index.key())))) this.#remove()
+      if (!(index.flags & DEAD) || index.timestamp > this.nowMs) return
+      if (index.flags === DEAD || isSpent(this.copiesHere(index.key()), this.nowMs)) this.#remove()
     })
   }
 
@@ -183,7 +174,7 @@ export class MemoryStore implements Store<true> {
     if (this.listener || (isHeld && (index.flags & LISTED || index.partition !== partition))) {
       const copy = copyAt(group, i, partition)
       this.put(copy.key, copy)
-    } else if (length >= 0 || this.keepsTombstones) {
+    } else if (length >= 0 || this.keepsTombstones || group.timestamp[i] > this.nowMs) {
       this.#allot(isHeld, view, group.keyStart[i], group.keyLength[i], Math.max(length, 0), length < 0 ? DEAD : 0)
       copyBytes(view, group.valueStart[i], index.view, index.valueStart, length)
       index.partition = partition
@@ -226,7 +217,7 @@ export class MemoryStore implements Store<true> {
     this.changes++
     const previous = listener && winnerOf(held)
     const change = listener && isChange(previous, winner) && [previous, winner].map((copy) => copy && detach(copy))
-    if (!winner || (!this.keepsTombstones && isForgettable(copies))) {
+    if (!winner || (!this.keepsTombstones && isSpent(copies, this.nowMs))) {
       if (isHeld) this.#remove()
     } else {
       const isListed = copies.length > 1 || !winner.key.equals(identity)

@@ -2,7 +2,7 @@ import { createClient, RESP_TYPES } from '@redis/client'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { redis } from '../../../src/index.js'
 import { startRedis } from '../../support/redis.js'
-import { checkScanUnderChange, checkStoreContract } from '../../support/store-contract.js'
+import { checkCommitShowsAtOnce, checkScanUnderChange, checkStoreContract } from '../../support/store-contract.js'
 
 let server
 let client
@@ -34,3 +34,6 @@ test.each([1, 2, 3, 4, 5, 6, 7, 8])('equals the model, as a store and as plain k
 
 test('a walk meets each key that stays exactly once', () =>
   checkScanUnderChange(redis({ url: server.url, prefix: 'walk:' })))
+
+test('reads see all of a commit or none of it', () =>
+  checkCommitShowsAtOnce(redis({ url: server.url, prefix: 'whole:' })))

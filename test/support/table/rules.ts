@@ -137,6 +137,38 @@ export function ruleSuite({ name, place, isDurable }: StoreKind) {
       expect(await stateOf(await env.open())).toEqual({ newer: 1, tie: 1, high: 1, offset: 2 })
     })
 
+    test.each(['while following', 'in a restore', 'before a restart'])(
+      'a tombstone from the future, read %s, does not hide a write after partitions are added',
+      async (when) => {
+        await using env = await setUp()
+        const early = when === 'while following' ? await env.open() : undefined
+        await env.write('user-42', null, { timestamp: env.broker.clock.now() + 60_000 })
+        if (when === 'before a restart') await (await env.open()).close()
+        const table = early ?? (await env.open())
+        await table.sync()
+        await env.kf.topics.addPartitions('t', 12)
+        expect((await table.set('user-42', 2)).partition).not.toBe(0)
+        expect([await table.get('user-42'), (await env.kf.table('t')).get('user-42')]).toEqual([2, 2])
+      },
+    )
+
+    test('a hidden copy that resurfaces after a restart has its schema', async () => {
+      await using env = await setUp({ partitions: 2, policy: 'compact,delete' })
+      const withSchemas = (loaded = new Set()) => ({
+        ...string(),
+        prepareDecode: async (bytes, start, end) => void loaded.add(bytes.toString('utf8', start, end)),
+        decode: (bytes) => (loaded.has(`${bytes}`) ? `${bytes}` : 'no schema'),
+      })
+      const now = env.broker.clock.now()
+      await env.write('fig', 'hidden', { partition: 0, timestamp: now - 1 })
+      await env.write('fig', 'winner', { partition: 1, timestamp: now })
+      await (await env.open({ value: withSchemas() })).close()
+      const table = await env.open({ value: withSchemas() })
+      await env.kf.topics.deleteRecords('t', { 1: 1 })
+      await table.sync()
+      expect(await table.get('fig')).toBe('hidden')
+    })
+
     test('a write wins over a copy from the future, and a delete reaches every copy', async () => {
       await using env = await setUp({ partitions: 3 })
       for (const partition of [0, 1, 2])
