@@ -7,7 +7,11 @@ import { type CountedKey, HeavyHitters } from './heavy-hitters.js'
 import { HOT_KEYS, KEY_BUDGET_BYTES, KEY_LIST_BYTES } from './limits.js'
 import { kindIn, ValueKind } from './value-kind.js'
 
-/** An entry's value is one of these for each partition that has the key: its last record there, and their number. */
+/**
+ * A key has one of these copies for each partition that holds it: its last record there, and their number. They make up
+ * the entry's value, but for the start of the first, which lies in the index's own fields. That keeps the usual entry
+ * within one line of the processor's cache, or nearly.
+ */
 const OFFSET_LOW = 0
 const OFFSET_HIGH = 4
 const PARTITION = 6
@@ -15,6 +19,7 @@ const TIMESTAMP = 8
 const RECORDS = 16
 const NOTE = 20
 const COPY_BYTES = 24
+const FIRST_COPY_BYTES = COPY_BYTES - RECORDS
 
 /** The index's header and slots, and padding. */
 const ENTRY_OVERHEAD_BYTES = 44
@@ -53,6 +58,15 @@ export class KeyTally {
   readonly index = new KeyIndex()
   readonly #budgetBytes: number
   readonly #replacements: Replacements[] = []
+  readonly #one = {
+    count: 1,
+    view: viewOf(SOME_VALUE),
+    keyStart: new Int32Array(1),
+    keyLength: new Int32Array(1),
+    offset: new Float64Array(1),
+    timestamp: new Float64Array(1),
+    notes: new Int32Array(1),
+  }
   #bytes = 0
   #sketch: HeavyHitters | undefined
 
@@ -66,22 +80,40 @@ export class KeyTally {
   }
 
   /** Null keys are passed over. Returns the keys' hashes, good until the next call. */
-  add(records: TallyColumns, notes: Int32Array, partition: number): Int32Array {
-    const { count, view, keyStart, keyLength, offset, timestamp } = records
-    const hashes = this.index.hashAll(records)
+  add(columns: TallyColumns, notes: Int32Array, partition: number): Int32Array {
+    const { index } = this
+    const { count, view, keyStart, keyLength, offset, timestamp } = columns
+    const hashes = index.hashAll(columns)
     const replacements = this.replacementsIn(partition)
     for (let i = 0; i < count; i++) {
-      if (keyLength[i] < 0) continue
-      const at = this.#place(hashes[i], view, keyStart[i], keyLength[i], partition)
-      if (at >= 0) this.#write(at, offset[i], timestamp[i], notes[i], replacements)
+      const length = keyLength[i]
+      if (length < 0 || !this.#pointAt(hashes[i], view, keyStart[i], length, partition)) continue
+      const page = index.view
+      const at = index.keyStart + length - RECORDS
+      const records = page.getUint32(at + RECORDS, true)
+      if (records > 0) {
+        const replacedMs = index.timestamp
+        replacements.first ??= { key: Buffer.from(index.key()), offset: offset[i] }
+        // A record without a timestamp has -1.
+        if (replacedMs < replacements.oldestMs && replacedMs >= 0) replacements.oldestMs = replacedMs
+        if (timestamp[i] < replacements.sinceMs && timestamp[i] >= 0) replacements.sinceMs = timestamp[i]
+      }
+      index.offset = offset[i]
+      index.timestamp = timestamp[i]
+      if (records < MAX_COUNT) page.setUint32(at + RECORDS, records + 1, true)
+      page.setInt32(at + NOTE, notes[i], true)
     }
     return hashes
   }
 
   addOne(key: Buffer, partition: number, offset: number, timestamp: number, note: number): void {
-    const view = viewOf(key)
-    const at = this.#place(this.index.hash(view, 0, key.length), view, 0, key.length, partition)
-    if (at >= 0) this.#write(at, offset, timestamp, note, this.replacementsIn(partition))
+    const one = this.#one
+    one.view = viewOf(key)
+    one.keyLength[0] = key.length
+    one.offset[0] = offset
+    one.timestamp[0] = timestamp
+    one.notes[0] = note
+    this.add(one, one.notes, partition)
   }
 
   replacementsIn(partition: number): Replacements {
@@ -146,7 +178,7 @@ export class KeyTally {
 
   /** The number of partitions that have the key. The accessors below take one of them. */
   get copyCount(): number {
-    return this.index.valueLength / COPY_BYTES
+    return (this.index.valueLength + RECORDS) / COPY_BYTES
   }
 
   get records(): number {
@@ -158,17 +190,18 @@ export class KeyTally {
   }
 
   partition(copy: number): number {
-    return this.index.view.getUint16(this.#at(copy) + PARTITION, true)
+    return copy === 0 ? this.index.partition : this.index.view.getUint16(this.#at(copy) + PARTITION, true)
   }
 
   offset(copy: number): number {
+    if (copy === 0) return this.index.offset
     const { view } = this.index
     const at = this.#at(copy)
     return view.getUint16(at + OFFSET_HIGH, true) * TWO_32 + view.getUint32(at + OFFSET_LOW, true)
   }
 
   timestamp(copy: number): number {
-    return this.index.view.getFloat64(this.#at(copy) + TIMESTAMP, true)
+    return copy === 0 ? this.index.timestamp : this.index.view.getFloat64(this.#at(copy) + TIMESTAMP, true)
   }
 
   note(copy: number): number {
@@ -189,54 +222,51 @@ export class KeyTally {
   }
 
   #at(copy: number): number {
-    return this.index.valueStart + copy * COPY_BYTES
+    return this.index.valueStart - RECORDS + copy * COPY_BYTES
   }
 
-  /** Where the key's copy for that partition is, in `index.view`. -1 for a key outside the sample. */
-  #place(hash: number, view: DataView, start: number, length: number, partition: number): number {
+  /** Points at the key, with its copy for that partition first. False for a key outside the sample. */
+  #pointAt(hash: number, view: DataView, start: number, length: number, partition: number): boolean {
     const { index } = this
     if ((hash & (this.scale - 1)) !== 0) {
       this.#sketch?.add(hash, view, start, length, partition, 1)
-      return -1
+      return false
     }
-    if (!index.seek(hash, view, start, length)) {
-      index.insert(view, start, length, COPY_BYTES)
-      this.#bytes += ENTRY_OVERHEAD_BYTES + length
-      return this.#beginCopy(index.keyStart + length, partition)
-    }
-    const first = index.keyStart + length
-    if (index.view.getUint16(first + PARTITION, true) === partition) return first
-    const { view: page, valueLength } = index
-    for (let at = first + COPY_BYTES; at < first + valueLength; at += COPY_BYTES) {
-      if (page.getUint16(at + PARTITION, true) === partition) return at
-    }
-    // Freeing a block overwrites only its header, so the old copies can still be read.
-    index.resizeValue(valueLength + COPY_BYTES)
-    copyBytes(page, first, index.view, index.valueStart, valueLength)
-    return this.#beginCopy(index.valueStart + valueLength, partition)
+    if (!index.seek(hash, view, start, length)) this.#insert(view, start, length, partition)
+    else if (index.partition !== partition) this.#putFirst(partition)
+    return true
   }
 
-  #beginCopy(at: number, partition: number): number {
-    this.#bytes += COPY_BYTES
-    this.index.view.setUint16(at + PARTITION, partition, true)
-    this.index.view.setUint32(at + RECORDS, 0, true)
-    return at
+  #insert(view: DataView, start: number, length: number, partition: number): void {
+    const { index } = this
+    index.insert(view, start, length, FIRST_COPY_BYTES)
+    index.partition = partition
+    index.view.setUint32(index.keyStart + length, 0, true)
+    this.#bytes += ENTRY_OVERHEAD_BYTES + length + FIRST_COPY_BYTES
   }
 
-  #write(at: number, offset: number, timestamp: number, note: number, replacements: Replacements): void {
-    const { view } = this.index
-    const records = view.getUint32(at + RECORDS, true)
-    if (records > 0) {
-      const replacedMs = view.getFloat64(at + TIMESTAMP, true)
-      replacements.first ??= { key: Buffer.from(this.index.key()), offset }
-      // A record without a timestamp has -1.
-      if (replacedMs < replacements.oldestMs && replacedMs >= 0) replacements.oldestMs = replacedMs
-      if (timestamp < replacements.sinceMs && timestamp >= 0) replacements.sinceMs = timestamp
+  /** Swaps the first copy with that partition's, or a new one. Its offset and note are about to be written anew. */
+  #putFirst(partition: number): void {
+    const { index, copyCount } = this
+    const { partition: held, offset, timestamp, view: page, valueStart, valueLength } = index
+    let copy = 1
+    while (copy < copyCount && this.partition(copy) !== partition) copy++
+    const records = copy < copyCount ? page.getUint32(this.#at(copy) + RECORDS, true) : 0
+    if (copy < copyCount) index.timestamp = this.timestamp(copy)
+    else {
+      // Freeing a block overwrites only its header, so the old copies can still be read.
+      index.resizeValue(valueLength + COPY_BYTES)
+      copyBytes(page, valueStart, index.view, index.valueStart, valueLength)
+      this.#bytes += COPY_BYTES
     }
+    const { view } = index
+    const at = this.#at(copy)
     view.setUint32(at + OFFSET_LOW, offset >>> 0, true)
     view.setUint16(at + OFFSET_HIGH, (offset / TWO_32) | 0, true)
+    view.setUint16(at + PARTITION, held, true)
     view.setFloat64(at + TIMESTAMP, timestamp, true)
-    view.setUint32(at + RECORDS, Math.min(records + 1, MAX_COUNT), true)
-    view.setInt32(at + NOTE, note, true)
+    copyBytes(view, index.valueStart, view, at + RECORDS, FIRST_COPY_BYTES)
+    view.setUint32(index.valueStart, records, true)
+    index.partition = partition
   }
 }

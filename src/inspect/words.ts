@@ -1,9 +1,14 @@
 // Figures and users' text inside sentences.
 import { SHOWN_CHARACTERS } from './limits.js'
 
+/** Such as "1,200". The first `toLocaleString` of a process takes 8 MB, and longer than all the rest of a small report. */
+export function figure(amount: number): string {
+  return String(Number(amount.toFixed(3))).replace(/(?<!\.\d*)\B(?=(\d{3})+\b)/g, ',')
+}
+
 /** Such as "1 key" or "1,200 keys". */
 export function counted(count: number, noun: string): string {
-  return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`
+  return `${figure(count)} ${noun}${count === 1 ? '' : 's'}`
 }
 
 /** Such as "1.2 MB". */
@@ -25,7 +30,7 @@ export function duration(ms: number): string {
   const [unit, unitMs] = UNITS.find(([, size]) => ms >= size) ?? []
   if (!unitMs) return `${Math.max(0, Math.round(ms))} ms`
   const amount = Number((ms / unitMs).toFixed(ms < 10 * unitMs ? 1 : 0))
-  return `${amount.toLocaleString('en-US')} ${unit}${amount === 1 ? '' : 's'}`
+  return `${figure(amount)} ${unit}${amount === 1 ? '' : 's'}`
 }
 
 /** Such as "in 2 hours". */
@@ -38,8 +43,8 @@ export function percent(share: number): string {
 }
 
 /** Marks a figure that is an estimate. */
-export function about(isEstimate: boolean, figure: string): string {
-  return isEstimate ? `about ${figure}` : figure
+export function about(isEstimate: boolean, text: string): string {
+  return isEstimate ? `about ${text}` : text
 }
 
 /** Such as "0, 3 and 7", or "0, 1, 2 and 9 more". */

@@ -3,7 +3,7 @@ import { type DoctorOptions, type DoctorOutcome, type DoctorReport, doctorAll } 
 import type { Example, Finding } from '../../inspect/finding.js'
 import { type KeyLabel, showKey } from '../../inspect/key-label.js'
 import type { Tuning } from '../../inspect/tuning.js'
-import { about, byteSize, counted, duration, percent } from '../../inspect/words.js'
+import { about, byteSize, counted, duration, figure, percent } from '../../inspect/words.js'
 import type { Cli } from '../cli.js'
 import { usageError } from '../exit.js'
 import { columns } from '../text.js'
@@ -82,7 +82,7 @@ function describeCluster(outcomes: readonly DoctorOutcome[]): string {
   const rows = outcomes.map((outcome) => {
     if ('error' in outcome) return [outcome.topic, '', '', '', 'not read']
     const { liveKeys, bytes, freeableBytes, isEstimate } = outcome.stats
-    const keys = about(isEstimate, liveKeys.toLocaleString('en-US'))
+    const keys = about(isEstimate, figure(liveKeys))
     return [
       outcome.topic,
       keys,
@@ -101,7 +101,7 @@ function describeCluster(outcomes: readonly DoctorOutcome[]): string {
 
 function describeReport(report: DoctorReport): string {
   const { topic, stats, findings, notes, tuning, comparison, cleaner } = report
-  const count = (figure: number): string => about(stats.isEstimate, figure.toLocaleString('en-US'))
+  const count = (amount: number): string => about(stats.isEstimate, figure(amount))
   const fullest = cleaner.partitions.reduce((a, b) => (b.sizeBytes > a.sizeBytes ? b : a))
   const figures = [
     ['Live keys', count(stats.liveKeys)],
@@ -117,9 +117,7 @@ function describeReport(report: DoctorReport): string {
     ],
     ['Restore time', duration(stats.restoreMs)],
     [`Cleaner, partition ${fullest.partition}`, `${fullest.sentence}${cleaner.isEstimate ? ' (estimate)' : ''}`],
-    ...(comparison
-      ? [['Keys that match the file', about(comparison.isEstimate, comparison.matching.toLocaleString('en-US'))]]
-      : []),
+    ...(comparison ? [['Keys that match the file', about(comparison.isEstimate, figure(comparison.matching))]] : []),
   ]
   const width = Math.max(...figures.map(([name]) => name.length))
   return [
