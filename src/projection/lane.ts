@@ -1,14 +1,8 @@
-import { GROUP_SIZE, RecordGroup } from '../protocol/records.js'
-import { viewOf } from '../protocol/wire.js'
+import { RecordQueue } from '../client/read/record-queue.js'
+import type { RecordGroup } from '../protocol/records.js'
 
-/** Room for a group of small records, so that a trickle of them shares one chunk. */
-const MIN_CHUNK_BYTES = 16 * 1024
-
-/** The fetched records of one source partition that wait for their turn, in memory of their own. */
-export class Lane {
-  readonly partition: number
-  /** The offset after all that was fetched. */
-  fetchedTo: number
+/** The waiting records of one source partition, and what decides whose turn it is. */
+export class Lane extends RecordQueue {
   /** The partition's last stable offset, and when it was learned, by `performance.now()`. */
   end = Number.POSITIVE_INFINITY
   heardAt = 0
@@ -16,27 +10,10 @@ export class Lane {
   limit = Number.POSITIVE_INFINITY
   /** The time of the newest record that was fetched. */
   newestMs = Number.NEGATIVE_INFINITY
-  bytes = 0
-  /** The next record is `head` at `index`. */
-  head: RecordGroup | undefined
-  index = 0
   /** Since when the next record has been waiting for another partition, and whether to give up on that. */
   waitingSince: number | undefined
   isBlocked = false
   isOverdue = false
-  readonly #chunks: RecordGroup[] = []
-  readonly #spares: RecordGroup[]
-
-  constructor(partition: number, position: number, spares: RecordGroup[]) {
-    this.partition = partition
-    this.fetchedTo = position
-    this.#spares = spares
-  }
-
-  /** All before this offset is done. */
-  get position(): number {
-    return this.head ? this.head.offset[this.index] : this.fetchedTo
-  }
 
   get hasRecord(): boolean {
     return this.head !== undefined && this.head.offset[this.index] < this.limit
@@ -47,57 +24,14 @@ export class Lane {
     return this.position >= Math.min(this.end, this.limit)
   }
 
-  push(group: RecordGroup): void {
-    const { count } = group
-    const start = group.recordStart[0]
-    const size = group.recordEnd[count - 1] - start
-    const chunk = this.#chunkWithRoom(count, size)
-    const at = usedBytes(chunk)
-    const shift = at - start
-    group.buffer.copy(chunk.buffer, at, start, start + size)
-    for (let from = 0, to = chunk.count; from < count; from++, to++) {
-      chunk.offset[to] = group.offset[from]
-      chunk.timestamp[to] = group.timestamp[from]
-      chunk.recordStart[to] = group.recordStart[from] + shift
-      chunk.recordEnd[to] = group.recordEnd[from] + shift
-      chunk.keyStart[to] = group.keyStart[from] + shift
-      chunk.keyLength[to] = group.keyLength[from]
-      chunk.valueStart[to] = group.valueStart[from] + shift
-      chunk.valueLength[to] = group.valueLength[from]
-    }
-    chunk.count += count
-    this.bytes += size
-    this.newestMs = group.timestamp[count - 1]
-    this.head ??= chunk
+  override push(group: RecordGroup): void {
+    super.push(group)
+    this.newestMs = group.timestamp[group.count - 1]
   }
 
-  advance(): void {
+  override advance(): void {
     this.waitingSince = undefined
     this.isOverdue = false
-    const head = this.head as RecordGroup
-    if (++this.index < head.count) return
-    this.bytes -= usedBytes(head)
-    this.#chunks.shift()
-    this.#spares.push(head)
-    this.head = this.#chunks.at(0)
-    this.index = 0
+    super.advance()
   }
-
-  #chunkWithRoom(count: number, size: number): RecordGroup {
-    const last = this.#chunks.at(-1)
-    if (last && last.count + count <= GROUP_SIZE && usedBytes(last) + size <= last.buffer.length) return last
-    const chunk = this.#spares.pop() ?? new RecordGroup()
-    const wanted = Math.max(size, MIN_CHUNK_BYTES)
-    if (chunk.buffer.length < wanted || chunk.buffer.length > 16 * wanted) {
-      chunk.buffer = Buffer.allocUnsafeSlow(wanted + (wanted >> 3))
-      chunk.view = viewOf(chunk.buffer)
-    }
-    chunk.count = 0
-    this.#chunks.push(chunk)
-    return chunk
-  }
-}
-
-function usedBytes({ count, recordEnd }: RecordGroup): number {
-  return count === 0 ? 0 : recordEnd[count - 1]
 }

@@ -1,13 +1,19 @@
 import type { Progress } from '../client/read/read-topic.js'
 import { Reader } from '../client/read/reader.js'
+import { RecordQueue } from '../client/read/record-queue.js'
 import type { RecordGroup } from '../protocol/records.js'
 import type { SourcePosition } from './checkpoint.js'
 import type { Job, Offsets } from './job.js'
-import { Lane } from './lane.js'
 import { MAX_FETCH_BYTES, MERGE_BYTES, MIN_FETCH_BYTES, STEP_RECORDS } from './limits.js'
 
 /** Takes a record, or returns false to stop the merge in front of it. */
 export type RecordTaker = (group: RecordGroup, index: number, partition: number) => boolean
+
+class Lane extends RecordQueue {
+  batchEpoch = -1
+  /** The merge can't go past an empty lane that has not been fetched up to here. */
+  end = 0
+}
 
 /**
  * Reads the source's partitions as one stream: each in its own order, and among them the oldest timestamp first. On a
@@ -53,7 +59,9 @@ export class Merge {
     this.#pauseFullLanes()
     for (const fetched of await this.#reader.next(signal)) {
       const lane = this.#lanes[fetched.partition]
-      await lane.take(fetched)
+      await fetched.forEachGroup((group) => lane.push(group))
+      lane.fetchedTo = fetched.to
+      lane.batchEpoch = fetched.batchEpoch
       // After a gap: the cleaner may have dropped a key's record in favour of one past the end.
       if (this.#isFollowing || fetched.hasGap) lane.end = Math.max(lane.end, fetched.lastStableOffset)
     }
@@ -84,6 +92,8 @@ export class Merge {
       const lane = lanes[partition]
       if (!take(lane.head as RecordGroup, lane.index, partition)) return 'stopped'
       lane.advance()
+      // Producers stamp many records alike, and those stay in front.
+      if (lane.head?.timestamp[lane.index] === times[partition]) continue
       if (lane.head) times[partition] = lane.head.timestamp[lane.index]
       else if (lane.fetchedTo < lane.end) return 'starved'
       else heap[0] = heap[--size]
@@ -104,7 +114,8 @@ export class Merge {
 
   #addLane(position: number, batchEpoch: number): void {
     const partition = this.#lanes.length
-    this.#lanes.push(new Lane(partition, position, batchEpoch, this.#spares))
+    this.#lanes.push(new Lane(partition, position, this.#spares))
+    this.#lanes[partition].batchEpoch = batchEpoch
     this.#heap = new Int32Array(partition + 1)
     this.#times = new Float64Array(partition + 1)
     this.#reader.assign(partition, position, batchEpoch)
