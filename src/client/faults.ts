@@ -1,8 +1,8 @@
 import { isKeyfoldError, KeyfoldError } from '../base/errors.js'
-import { rule } from '../base/options.js'
+import { invalidOption, rule } from '../base/options.js'
 import { Code, codeName, isRetriableCode } from '../protocol/codes.js'
 
-const ASK_FOR_ACCESS = 'Grant this user access, or connect as another.'
+const ASK_FOR_ACCESS = 'Grant this user the right (docs/tables.md lists them), or connect as another.'
 
 const REMEDIES: Record<number, string> = {
   [Code.MessageTooLarge]: "Write a smaller value, or raise the topic's max.message.bytes.",
@@ -73,6 +73,12 @@ export function topicNotFound(topic: string): KeyfoldError {
 
 export function closedError(what: string): KeyfoldError {
   return new KeyfoldError('CLOSED', { message: `The ${what} is closed.`, remedy: 'Finish using it before closing it.' })
+}
+
+/** It has only the code of `cause`, since Node's message can quote a key or a passphrase. */
+export function unusableTls(cause: unknown): KeyfoldError {
+  const { code } = cause as NodeJS.ErrnoException
+  return invalidOption(`The tls settings can't be used (${code}).`, 'Give ca, cert and key as PEM text, not as paths.')
 }
 
 /** Short at first, since most faults are a leader that has just moved. */

@@ -1,5 +1,6 @@
-import { readFile } from 'node:fs/promises'
-import { basename, delimiter, resolve } from 'node:path'
+import { readFile, writeFile } from 'node:fs/promises'
+import { basename, delimiter, join, resolve } from 'node:path'
+import { pathToFileURL } from 'node:url'
 import { cached } from './cache.js'
 import { mavenJars } from './maven.js'
 import { programsDir } from './paths.js'
@@ -65,4 +66,17 @@ export function propertiesText(properties: Properties): string {
   return Object.entries(properties)
     .map(([name, value]) => `${name}=${escaped(value)}\n`)
     .join('')
+}
+
+/** Kafka 3 brings Log4j, which must be told to print the line that says that a server is up. */
+export async function log4jFlag(dir: string, level: 'INFO' | 'WARN'): Promise<string> {
+  const file = join(dir, 'log4j.properties')
+  const properties = {
+    'log4j.rootLogger': `${level}, out`,
+    'log4j.logger.kafka.server.KafkaRaftServer': 'INFO',
+    'log4j.appender.out': 'org.apache.log4j.ConsoleAppender',
+    'log4j.appender.out.layout': 'org.apache.log4j.SimpleLayout',
+  }
+  await writeFile(file, propertiesText(properties))
+  return `-Dlog4j.configuration=${pathToFileURL(file)}`
 }

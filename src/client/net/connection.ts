@@ -2,14 +2,13 @@ import type { Duplex } from 'node:stream'
 import type { TLSSocket, ConnectionOptions as TlsOptions } from 'node:tls'
 import { isKeyfoldError, KeyfoldError, problemOf } from '../../base/errors.js'
 import { lazyModule } from '../../base/lazy.js'
-import { invalidOption } from '../../base/options.js'
 import { type Api, decodeResponse, encodeRequest } from '../../protocol/api.js'
 import { FrameReader } from '../../protocol/frames.js'
 import { MAX_RESPONSE_BYTES } from '../../protocol/limits.js'
 import { ApiVersions } from '../../protocol/messages/cluster.js'
 import type { Decoded, Encodable, Shape } from '../../protocol/schema.js'
 import { malformed } from '../../protocol/wire.js'
-import { check } from '../faults.js'
+import { check, unusableTls } from '../faults.js'
 import { CONNECT_TIMEOUT_MS, REQUEST_TIMEOUT_MS } from '../limits.js'
 import { formatAddress } from './address.js'
 import type { Address, ConnectionOptions } from './options.js'
@@ -22,6 +21,8 @@ const MAX_GREETING_BYTES = 1024 * 1024
 
 export interface RequestOptions {
   timeoutMs?: number
+  /** For a request that a later version can't express. */
+  maxVersion?: number
   /** Supplies the buffer that the response is read into, and that its record batches then point into. */
   allocate?: (size: number) => Buffer
 }
@@ -100,7 +101,7 @@ export class Connection {
     options: RequestOptions = {},
   ): Promise<Decoded<Res>> {
     const offered = this.#versions.get(api.key)
-    const version = Math.min(api.maxVersion, offered?.maxVersion ?? -1)
+    const version = Math.min(options.maxVersion ?? api.maxVersion, offered?.maxVersion ?? -1)
     if (version < Math.max(api.minVersion, offered?.minVersion ?? 0)) {
       throw new KeyfoldError('UNSUPPORTED_BROKER', {
         message: `The broker at ${formatAddress(this.#address)} speaks no version of ${api.name} that keyfold does.`,
@@ -188,8 +189,6 @@ function dialTls(options: TlsOptions & { host: string }): TLSSocket {
   try {
     return tls().connect({ servername: net().isIP(options.host) ? undefined : options.host, ...options })
   } catch (error) {
-    // Only the code, since Node's message can quote a key or a passphrase.
-    const { code } = error as NodeJS.ErrnoException
-    throw invalidOption(`The tls settings can't be used (${code}).`, 'Give ca, cert and key as PEM text, not as paths.')
+    throw unusableTls(error)
   }
 }

@@ -1,6 +1,7 @@
 import { Pacer, Pulse } from '../../base/async.js'
 import { Code } from '../../protocol/codes.js'
 import { Fetch, Isolation } from '../../protocol/messages/data.js'
+import { NO_UUID } from '../../protocol/schema.js'
 import type { Broker, Cluster, TopicMetadata } from '../cluster.js'
 import { asReadFault, check, closedError, isRetriable, kafkaError } from '../faults.js'
 import { FETCH_WAIT_MS } from '../limits.js'
@@ -49,6 +50,9 @@ interface Arrival {
 
 /** A paused partition can't join a fetch that the broker is holding, so those are kept short. */
 const PAUSED_WAIT_MS = 20
+
+/** Later ones go by the topic's id. A broker offers them even if an old inter-broker protocol gives topics none. */
+const LAST_FETCH_VERSION_BY_NAME = 12
 
 /**
  * Reads partitions of one topic from their leaders, committed data only. It follows leader changes and retries
@@ -217,8 +221,9 @@ export class Reader {
       arrival.frame = spare && spare.length >= size ? spare : Buffer.allocUnsafeSlow(size + (size >> 3))
       return arrival.frame.subarray(0, size)
     }
+    const options = { allocate, maxVersion: topic.id === NO_UUID ? LAST_FETCH_VERSION_BY_NAME : undefined }
     const askedAtMs = this.#cluster.clock.now()
-    const response = check(await this.#channel.request(leader, Fetch, request, { allocate }), `read "${topic.name}"`)
+    const response = check(await this.#channel.request(leader, Fetch, request, options), `read "${topic.name}"`)
     const times = { askedAtMs, answeredAtMs: this.#cluster.clock.now() }
     const answers = new Map(response.topics[0]?.partitions.map((answer) => [answer.index, answer]))
     const isSilent = response.throttleTimeMs === 0 && [...answers.values()].every(({ records }) => !records?.length)

@@ -1,13 +1,11 @@
 // The client against the oldest Apache Kafka that the docs name.
-import { writeFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import { pathToFileURL } from 'node:url'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { fetchCommitted } from '../../../src/client/groups/offsets.js'
 import { TransactionalWriter } from '../../../src/client/write/transactions.js'
 import { connect, memory, string } from '../../../src/index.js'
 import { COMPRESSIONS } from '../../../src/protocol/compression.js'
-import { propertiesText } from '../../support/java.js'
+import { log4jFlag } from '../../support/java.js'
 import { startKafka } from '../../support/kafka.js'
 import { uniqueName } from '../../support/names.js'
 import { tempDir } from '../../support/paths.js'
@@ -19,20 +17,9 @@ let kafka
 let kf
 
 beforeAll(async () => {
-  // This version brings Log4j, which must be told to print the line that says that the broker is up.
-  const logging = join(dir.path, 'log4j.properties')
-  await writeFile(
-    logging,
-    propertiesText({
-      'log4j.rootLogger': 'WARN, out',
-      'log4j.logger.kafka.server.KafkaRaftServer': 'INFO',
-      'log4j.appender.out': 'org.apache.log4j.ConsoleAppender',
-      'log4j.appender.out.layout': 'org.apache.log4j.SimpleLayout',
-    }),
-  )
   kafka = await startKafka({
     version: '3.0.0',
-    jvmArgs: [`-Dlog4j.configuration=${pathToFileURL(logging)}`],
+    jvmArgs: [await log4jFlag(dir.path, 'WARN')],
     config: ({ port }) => ({
       'advertised.listeners': `PLAINTEXT://127.0.0.1:${port}`,
       'listener.security.protocol.map': 'PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT',
