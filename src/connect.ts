@@ -97,7 +97,8 @@ async function embed({ dir, listen, signal, ...options }: EmbeddedConnectOptions
   })
   try {
     const seeds = [{ host: 'embedded', port: 0 }]
-    return new Keyfold(await Cluster.connect({ ...options, seeds, dial: () => broker.connect() }, signal), broker)
+    const link = { seeds, dial: () => broker.connect(), fullDiskError: () => broker.logs.fullDiskError }
+    return new Keyfold(await Cluster.connect({ ...options, ...link }, signal), broker)
   } catch (error) {
     await broker.close()
     throw error

@@ -14,6 +14,7 @@ import { Login, type Mechanisms } from './login.js'
 import type { Account, MemoryBudget } from './memory.js'
 import type { Endpoint } from './options.js'
 import type { ConnectionContext, Router } from './router.js'
+import { Turns } from './turns.js'
 
 /** What a connection shares with the others. */
 export interface ConnectionHost {
@@ -66,7 +67,7 @@ export class Connection implements FrameSink {
     const login = new Login(peer.mechanisms)
     this.#host = host
     this.#peer = peer
-    this.#context = { ...host.services, clientHost, advertised, login, signal: this.#closed.signal }
+    this.#context = { ...host.services, clientHost, advertised, login, turns: new Turns(), signal: this.#closed.signal }
     this.#requests = host.requestMemory.openAccount()
     this.#responses = host.responseMemory.openAccount()
     const reader = new FrameReader(this)

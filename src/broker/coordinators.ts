@@ -57,8 +57,6 @@ export interface Coordinators {
     topic: string,
     partition: number,
   ): number
-  /** Deletes the topic's committed offsets, so that a new topic of that name is read from its start. Never rejects. */
-  topicDeleted(name: string): Promise<void>
   /** Does what is due by the Clock: aborts transactions, and drops old offsets and ids. Never rejects. */
   tick(): Promise<void>
   /** Call before closing the logs. */
@@ -94,7 +92,6 @@ export async function openCoordinators(options: CoordinatorOptions): Promise<Coo
     transactions,
     checkProduce: (transactionalId, producerId, producerEpoch, topic, partition) =>
       transactions.checkProduce(transactionalId ?? '', { producerId, producerEpoch }, topic, partition),
-    topicDeleted: (name) => groups.deleteOffsetsWhere(({ topic }) => topic === name),
     tick,
     async close() {
       clearInterval(timer)

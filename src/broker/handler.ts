@@ -6,6 +6,7 @@ import type { Decoded, Encodable, Shape } from '../protocol/schema.js'
 import type { Coordinators } from './coordinators.js'
 import type { Login } from './login.js'
 import type { Endpoint, TopicPolicy } from './options.js'
+import type { Turns } from './turns.js'
 
 /** What all connections share. */
 export interface Services {
@@ -40,6 +41,7 @@ export interface RequestContext extends Services {
   /** Where this client is told to find the broker. */
   advertised: Endpoint
   login: Login
+  turns: Turns
   reply: Reply
   /** Aborts when the connection closes. A handler that waits must then settle; its answer is dropped. */
   signal: AbortSignal

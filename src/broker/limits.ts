@@ -44,6 +44,9 @@ export const CONNECTION_ALLOWANCE_BYTES = 32 * KiB
 export const MAX_PENDING_REQUESTS = 256
 export const MAX_PENDING_REQUEST_BYTES = 16 * MiB
 
+/** How long one connection's batches are checked before others are served. A batch is never interrupted. */
+export const PRODUCE_SLICE_MS = 2
+
 /** The records in one fetch response, beyond its first batch. Larger responses are no faster, and cost memory. */
 export const MAX_FETCH_BYTES = 16 * MiB
 

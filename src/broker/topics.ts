@@ -1,7 +1,15 @@
 // Look-ups and checks that several handlers share. Each refuses with the error that Kafka gives.
 import { isKeyfoldError, problemOf } from '../base/errors.js'
-import { unknownTopic } from '../log/errors.js'
-import { kafkaCodeOf, type LogStore, type PartitionLog, refusal, type Topic } from '../log/index.js'
+import {
+  kafkaCodeOf,
+  type LogStore,
+  type NewTopic,
+  type PartitionLog,
+  refusal,
+  storageError,
+  type Topic,
+  unknownTopic,
+} from '../log/index.js'
 import { Code } from '../protocol/codes.js'
 import { OFFSETS_TOPIC } from './groups/records.js'
 import type { RequestContext, Services } from './handler.js'
@@ -60,6 +68,17 @@ export function mapPartitions<P extends { index: number }, R extends object>(
         partitions.map(async (partition) => ({ index: partition.index, ...(await answer(name, partition)) })),
       ),
     })),
+  )
+}
+
+/** A group must read a new topic from its start, so the offsets of a deleted one of that name go first. */
+export async function createTopic({ logs, coordinators }: Services, wanted: NewTopic): Promise<Topic> {
+  // This refuses, unless the topic's deletion is under way. Then it waits for that.
+  if (logs.topic(wanted.name)) await logs.createTopic(wanted, { validateOnly: true })
+  if (await coordinators.groups.forgetTopic(wanted.name)) return logs.createTopic(wanted)
+  throw storageError(
+    `create the topic ${wanted.name}`,
+    'the group offsets of a deleted topic of that name could not be removed',
   )
 }
 

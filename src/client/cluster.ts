@@ -29,6 +29,8 @@ export interface ClusterOptions extends ConnectionOptions {
   retryForMs?: number
   /** For readers that name none. */
   fetchBytes?: number
+  /** Of an embedded broker: why its last write failed, if for lack of space. */
+  fullDiskError?: () => Error | undefined
 }
 
 export interface Broker extends Address {
@@ -126,12 +128,19 @@ export class Cluster {
         signal?.throwIfAborted()
         return await abortable(attempt(failures), signal)
       } catch (error) {
+        this.throwIfDiskIsFull(error)
         if (!isRetriable(error) || performance.now() > deadline) throw error
         this.logger.debug({ problem: problemOf(error) }, 'retrying')
         await this.backOff(failures)
         if (hasKafkaCode(error, Code.NotController)) await this.#turnToController()
       }
     }
+  }
+
+  /** On a cluster another broker may take over. An embedded one has no other, so waiting would only hide the cause. */
+  throwIfDiskIsFull(fault: unknown): void {
+    const error = this.#options.fullDiskError?.()
+    if (error && hasKafkaCode(fault, Code.KafkaStorageError, Code.CoordinatorNotAvailable)) throw error
   }
 
   /** The pause before another attempt, given how many had failed before the last. */

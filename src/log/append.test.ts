@@ -11,14 +11,6 @@ const codeOf = (append: Promise<unknown>) => append.then(() => Code.None, kafkaC
 const producer = (baseSequence: number, producerEpoch = 0) => ({ producerId: 7, producerEpoch, baseSequence })
 const { transactional } = Attribute
 
-// First, since it needs zstd not to be loaded yet.
-test('appends keep their call order while a codec loads', async () => {
-  const t = await testLog({ 'compression.type': 'zstd' })
-  const results = await Promise.all([t.write(['a=1']), t.log.appendInternal(batchOf(['b=2'])), t.write(['c=3'])])
-  expect(results.map(({ baseOffset }) => baseOffset)).toEqual([0, 1, 2])
-  expect((await readBatches(t.log)).map(({ compression }) => compression)).toEqual(['zstd', 'none', 'zstd'])
-})
-
 test('an append is visible only after its fsync, and those that gather meanwhile share the next', async () => {
   const durations: number[] = []
   const t = await testLog({}, { onFsync: (ms) => durations.push(ms) })

@@ -12,7 +12,6 @@ import {
 } from '../protocol/batch.js'
 import { setInt64, viewOf } from '../protocol/wire.js'
 import { writeFully } from './disk.js'
-import { storageError } from './errors.js'
 import { MAX_PRODUCERS } from './limits.js'
 import type { PartitionState, Surroundings } from './partition-state.js'
 import { rollsBefore } from './plan.js'
@@ -188,6 +187,7 @@ export class Appender {
         throw error
       }
     })
+    disk.fullError = undefined
     const { counters } = this.#owner
     for (const { batch, view, appendMs, producer } of writes) {
       state.add(batch, view, 0, appendMs)
@@ -213,7 +213,7 @@ export class Appender {
     this.#surroundings.logger.error({ err: cause, dir }, 'a write failed')
     // If this fails too, the next write tries again first.
     if (this.isFailed) await this.#repair().catch(() => {})
-    const error = storageError(`write to ${dir}`, cause)
+    const error = this.#surroundings.disk.writeFailed(`write to ${dir}`, cause)
     const refused = this.#queue
     this.#queue = []
     this.#nextOffset = endOffset

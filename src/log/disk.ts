@@ -3,7 +3,7 @@ import { KeyfoldError } from '../base/errors.js'
 import { lazyModule } from '../base/lazy.js'
 import { totalLength } from '../protocol/wire.js'
 import { BufferPool } from './buffer-pool.js'
-import { damagedFile } from './errors.js'
+import { damagedFile, storageError } from './errors.js'
 import type { FileSystem, OpenFile } from './file-system.js'
 import { HandleCache } from './handle-cache.js'
 import { Limiter } from './limiter.js'
@@ -12,8 +12,14 @@ import { MAX_BRIEF_FILES, MAX_PARALLEL_SEARCHES } from './limits.js'
 /** Of the data folder and everything in it. */
 export const FORMAT = 1
 
+/** Of a state file that lists files of aborted transactions. A keyfold that ignored them would show aborted records. */
+export const FORMAT_WITH_ABORTED_FILES = 2
+
 /** Ends the name of a file that is being written to replace another. */
 export const TEMPORARY = '.tmp'
+
+/** A full disk, a used-up quota, and a limit on the size of files. */
+const NO_SPACE_CODES: unknown[] = ['ENOSPC', 'EDQUOT', 'EFBIG']
 
 const crc = lazyModule<typeof import('@node-rs/crc32')>('@node-rs/crc32')
 
@@ -35,11 +41,20 @@ export class Disk {
   readonly searches = new Limiter(MAX_PARALLEL_SEARCHES)
   /** Partitions with appends on their way to the disk. The cleaner gives way to them. */
   busyAppenders = 0
+  /** Why the last write failed, if for lack of space and no append has succeeded since. */
+  fullError: KeyfoldError | undefined
   readonly #brief = new Limiter(MAX_BRIEF_FILES)
 
   constructor(fs: FileSystem) {
     this.fs = fs
     this.handles = new HandleCache(fs)
+  }
+
+  /** The error to refuse a write with. `action` follows "Could not". */
+  writeFailed(action: string, cause: unknown): KeyfoldError {
+    const error = storageError(action, cause)
+    this.fullError = NO_SPACE_CODES.includes((cause as NodeJS.ErrnoException).code) ? error : undefined
+    return error
   }
 
   syncDir(dir: string): Promise<void> {
@@ -63,9 +78,9 @@ export class Disk {
   }
 
   /** Replaces a file durably. After a failure or a crash it holds either the old data or the new. */
-  async writeJson(path: string, data: object): Promise<void> {
+  async writeJson(path: string, data: object, format = FORMAT): Promise<void> {
     const text = JSON.stringify(data)
-    const bytes = Buffer.from(`{"format":${FORMAT},"crc32c":${checksum(text)},"data":${text}}\n`)
+    const bytes = Buffer.from(`{"format":${format},"crc32c":${checksum(text)},"data":${text}}\n`)
     await this.create(path + TEMPORARY, async (file) => {
       await writeFully(file, [bytes], 0)
       await file.datasync()
@@ -82,9 +97,9 @@ export class Disk {
     } catch (cause) {
       throw damagedFile(path, 'it is not JSON', cause)
     }
-    if (file?.format !== undefined && file.format > FORMAT) {
+    if (file?.format !== undefined && file.format > FORMAT_WITH_ABORTED_FILES) {
       throw new KeyfoldError('DATA_DIR_NEWER', {
-        message: `${path} has format ${file.format}, and this keyfold reads format ${FORMAT}.`,
+        message: `${path} has format ${file.format}, and this keyfold reads up to format ${FORMAT_WITH_ABORTED_FILES}.`,
         remedy: 'Upgrade keyfold to open this data folder.',
         details: { file: path },
       })

@@ -6,6 +6,7 @@ const padded = (offset: number): string => String(offset).padStart(20, '0')
 
 export const segmentName = (baseOffset: number): string => `${padded(baseOffset)}.log`
 export const indexName = (baseOffset: number): string => `${padded(baseOffset)}.seek`
+export const abortedName = (lastMarkerOffset: number): string => `${padded(lastMarkerOffset)}.aborted`
 /** The cleaner's output, until it has replaced the segment. */
 export const cleanedName = (baseOffset: number, generation: number): string =>
   `${padded(baseOffset)}.${generation}.cleaned`
@@ -17,6 +18,6 @@ export const cutName = (baseOffset: number, position: number, leaderEpoch: numbe
 
 /** Undefined for a file that recovery leaves alone. */
 export function parseName(name: string): { offset: number; kind: string } | undefined {
-  const match = /^(\d{20})\.(?:\d+\.(?=cleaned))?(log|seek|cleaned|start)$/.exec(name)
+  const match = /^(\d{20})\.(?:\d+\.(?=cleaned))?(log|seek|cleaned|start|aborted|aborted\.tmp)$/.exec(name)
   return match ? { offset: Number(match[1]), kind: match[2] } : undefined
 }

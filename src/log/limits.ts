@@ -46,11 +46,17 @@ export const MIN_INDEX_FILE_SEGMENT_BYTES = 1 * MiB
 /** One read of a scan: large enough to hide the call, and small enough to be parsed while still in cache. */
 export const SCAN_BYTES = 1 * MiB
 
+/** The same for the cleaner, which would otherwise wait for reads while it passes over replaced records. */
+export const CLEANER_READ_BYTES = 2 * MiB
+
 /** Read buffers kept for reuse. */
 export const MAX_POOLED_BYTES = 32 * MiB
 
 /** How long a scan keeps the event loop. A produce takes several turns of it, and each may wait this long. */
 export const SLICE_MS = 0.2
+
+/** Uncompressed batches between two looks at the time, which costs as much as a small batch does. */
+export const UNTIMED_BYTES = 4 * KiB
 
 /** The cleaner syncs this much at a time, so that an append's fsync never queues behind a large one. */
 export const CLEANER_WRITE_BYTES = 512 * KiB
@@ -64,7 +70,7 @@ export const FREE_STEP_BYTES = 4 * MiB
 /** Output buffers that the cleaner may be ahead of the disk. */
 export const CLEANER_WRITES_IN_FLIGHT = 16
 
-/** Kafka's `log.cleaner.dedupe.buffer.size`. It holds about two million 16-byte keys. */
+/** Kafka's `log.cleaner.dedupe.buffer.size`. It holds about three million 16-byte keys. */
 export const DEFAULT_CLEANER_MEMORY_BYTES = 128 * MiB
 
 /** Keeps a pass's bitmaps within 32 MiB, and is more than any one batch can hold. */
@@ -75,6 +81,18 @@ export const SMALL_LOG_BYTES = 8 * MiB
 
 /** A small clean mostly waits for fsyncs, which overlap. Each may use `SMALL_LOG_BYTES` for its keys. */
 export const MAX_PARALLEL_SMALL_CLEANS = 8
+
+/** Large logs that are past a deadline are cleaned beside the large clean: one per class of sizes, each this wide. */
+export const LATE_LANE_SIZE_RATIO = 8
+
+/** Of the cleaner's memory, for each of those. Five classes reach 256 GiB. */
+export const LATE_LANE_MEMORY_SHARE = 1 / 4
+
+/** Aborted transactions in one file, which takes about a millisecond to read. Fewer stay in the state file. */
+export const ABORTED_PER_FILE = 2048
+
+/** The offsets whose aborted transactions the cleaner has in memory at once. */
+export const ABORTED_WINDOW_OFFSETS = 16_384
 
 export const DEFAULT_MAINTENANCE_INTERVAL_MS = 1000
 

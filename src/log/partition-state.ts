@@ -3,8 +3,8 @@ import type { Clock } from '../base/clock.js'
 import type { Logger } from '../base/logger.js'
 import { Attribute, attributes, baseOffset, leaderEpoch, MarkerType, producerId } from '../protocol/batch.js'
 import { markerType } from '../protocol/records.js'
-import type { AbortedTransaction } from './aborted.js'
-import type { Disk } from './disk.js'
+import { type AbortedFile, type AbortedTransaction, AbortedTransactions } from './aborted.js'
+import { type Disk, FORMAT, FORMAT_WITH_ABORTED_FILES } from './disk.js'
 import { STATE_FILE, startName } from './file-names.js'
 import { Limiter } from './limiter.js'
 import { MAX_EPOCHS } from './limits.js'
@@ -36,7 +36,9 @@ export interface SavedState {
   cleaner: CleanerProgress
   epochs: { epoch: number; startOffset: number }[]
   producers: Producer[]
+  /** Those that follow the ones in `abortedFiles`. */
   aborted: AbortedTransaction[]
+  abortedFiles?: AbortedFile[]
 }
 
 export function emptyState(nowMs: number): SavedState {
@@ -62,8 +64,7 @@ export class PartitionState {
   readonly cleaner: CleanerProgress
   readonly epochs: SavedState['epochs']
   readonly producers: Producers
-  /** In the order of their markers. */
-  aborted: AbortedTransaction[]
+  readonly aborted: AbortedTransactions
   logStartOffset: number
   savedMs: number
   isUnsaved = false
@@ -83,9 +84,10 @@ export class PartitionState {
     this.cleaner = saved.cleaner
     this.epochs = saved.epochs
     this.producers = new Producers(saved.producers)
-    this.aborted = saved.aborted
+    this.aborted = new AbortedTransactions(this.#disk, dir, saved.abortedFiles ?? [], saved.aborted)
     this.logStartOffset = saved.logStartOffset
     this.savedMs = saved.savedMs
+    this.#dropSpentAborts()
   }
 
   get active(): Segment {
@@ -149,7 +151,12 @@ export class PartitionState {
       attributes(view, at) & Attribute.control &&
       markerType(buffer, view, at) === MarkerType.Abort
     ) {
-      this.aborted.push({ producerId: id, firstOffset, markerOffset: offset, stableOffset: this.firstUnstableOffset })
+      this.aborted.newest.push({
+        producerId: id,
+        firstOffset,
+        markerOffset: offset,
+        stableOffset: this.firstUnstableOffset,
+      })
     }
   }
 
@@ -159,7 +166,7 @@ export class PartitionState {
   }
 
   /** Puts the cleaner's durable output in the place of its neighbouring inputs. Follow it with `save`. */
-  replace(inputs: readonly Segment[], output: Segment | undefined): void {
+  replace(inputs: readonly Segment[], output: Segment | undefined, cleanBelow: number): void {
     this.segments.splice(this.segments.indexOf(inputs[0]), inputs.length, ...(output ? [output] : []))
     this.removals++
     for (const input of inputs) {
@@ -168,6 +175,9 @@ export class PartitionState {
     }
     // The output takes this name in one step.
     if (output) this.#obsolete.delete(output.finalPath)
+    this.cleaner.firstDirtyOffset = Math.max(this.cleaner.firstDirtyOffset, cleanBelow)
+    this.cleaner.lastCleanMs = this.#surroundings.clock.now()
+    this.#dropSpentAborts()
     this.isUnsaved = true
   }
 
@@ -191,7 +201,7 @@ export class PartitionState {
       if (expired.length === 0) return
       this.removals++
       const paths = expired.flatMap(({ path, finalPath, indexPath }) => [path, finalPath, indexPath])
-      this.aborted = this.aborted.filter(({ markerOffset }) => markerOffset >= this.segments[0].record.baseOffset)
+      this.#dropSpentAborts()
       this.isUnsaved = true
       await Promise.all(expired.map((segment) => segment.retire()))
       for (const path of paths) this.#obsolete.add(path)
@@ -227,16 +237,23 @@ export class PartitionState {
     return this.#saving.run(() => Promise.all(this.segments.map((segment) => segment.retire())))
   }
 
+  /** No aborted record is left in the clean part of the log. A reader told of one whose marker has gone would skip later ones. */
+  #dropSpentAborts(): void {
+    for (const path of this.aborted.dropBelow(this.summary().firstDirtyOffset)) this.#obsolete.add(path)
+  }
+
   async #save(): Promise<void> {
     if (this.endOffset === 0) {
       await this.#disk.fs.makeDir(this.dir)
       await this.#disk.syncDir(dirname(this.dir))
     }
+    await this.aborted.fileAway()
     for (const { record, path } of [...this.segments]) {
       if (record.modifiedMs < 0 && record.sizeBytes > 0) record.modifiedMs = (await this.#disk.fs.stat(path)).mtimeMs
     }
     const segments = [...this.segments]
     const obsolete = [...this.#obsolete]
+    const hasAbortedFiles = this.aborted.files.length > 0
     const saved: SavedState = {
       savedMs: this.#surroundings.clock.now(),
       logStartOffset: this.logStartOffset,
@@ -244,10 +261,11 @@ export class PartitionState {
       cleaner: this.cleaner,
       epochs: this.epochs,
       producers: this.producers.all(),
-      aborted: this.aborted,
+      aborted: this.aborted.newest,
+      abortedFiles: hasAbortedFiles ? this.aborted.files : undefined,
     }
     this.isUnsaved = false
-    await this.#disk.writeJson(join(this.dir, STATE_FILE), saved)
+    await this.#disk.writeJson(join(this.dir, STATE_FILE), saved, hasAbortedFiles ? FORMAT_WITH_ABORTED_FILES : FORMAT)
     this.savedMs = saved.savedMs
     for (const segment of segments) segment.isListed = true
     for (const segment of segments)

@@ -2,8 +2,8 @@ import { isKeyfoldError } from '../base/errors.js'
 import { markerBatch } from '../protocol/batch-builder.js'
 import { Code } from '../protocol/codes.js'
 import { Isolation } from '../protocol/messages/data.js'
-import { abortedBetween } from './aborted.js'
 import { Appender } from './appender.js'
+import type { CleanerLanes } from './cleaner/lanes.js'
 import { refusal, storageError } from './errors.js'
 import type { PartitionState, Surroundings } from './partition-state.js'
 import { newestMs, oldestMs } from './plan.js'
@@ -22,7 +22,7 @@ import type {
   TimedOffset,
   Topic,
 } from './types.js'
-import { type CleanerLanes, Upkeep } from './upkeep.js'
+import { Upkeep } from './upkeep.js'
 import { acceptBatch, prepareCodecs } from './validate.js'
 
 /** See `PartitionLog` for what each call promises. */
@@ -43,8 +43,6 @@ export class Partition implements PartitionLog {
   readonly #appender: Appender
   readonly #listeners = new Set<() => void>()
   readonly #closing = new AbortController()
-  /** While a codec loads, appends wait here in call order. */
-  #gate: Promise<unknown> | undefined
 
   constructor(surroundings: Surroundings, lanes: CleanerLanes, topic: Topic, index: number, state: PartitionState) {
     const { signal } = this.#closing
@@ -78,17 +76,20 @@ export class Partition implements PartitionLog {
     return this.#appender.isFailed
   }
 
+  prepare(records: Buffer | null): Promise<void> | undefined {
+    return prepareCodecs(records, this.topic.config)
+  }
+
   append(records: Buffer | null): Promise<AppendResult> {
-    const make = (nowMs: number): Buffer => acceptBatch(records, this.topic.config, nowMs)
-    return this.#inOrder(make, prepareCodecs(records, this.topic.config))
+    return this.#append((nowMs) => acceptBatch(records, this.topic.config, nowMs))
   }
 
   appendInternal(batch: Buffer): Promise<AppendResult> {
-    return this.#inOrder(() => batch)
+    return this.#append(() => batch)
   }
 
   appendMarker({ type, producerId, producerEpoch }: Marker): Promise<AppendResult> {
-    return this.#inOrder((timestamp) => markerBatch({ type, producerId, producerEpoch, timestamp }))
+    return this.#append((timestamp) => markerBatch({ type, producerId, producerEpoch, timestamp }))
   }
 
   read(request: ReadRequest): Promise<ReadResult> {
@@ -97,18 +98,14 @@ export class Partition implements PartitionLog {
       const { logStartOffset, highWatermark, lastStableOffset } = this
       if (!(offset >= logStartOffset && offset <= highWatermark)) throw this.#outOfRange(offset)
       const limit = this.#limit(isolation)
-      // As of the segments: a clean drops entries, but from a copy.
-      const { aborted } = this.#state
       const segment = offset < limit ? segments[segmentAt(segments, offset)] : undefined
       const batches = segment ? await readBatches(segment, request, limit) : noBatches(offset)
-      const touched = (): ReadResult['abortedTransactions'] =>
-        batches.records.length === 0
-          ? []
-          : abortedBetween(aborted, offset, batches.nextOffset).map(({ producerId, firstOffset }) => ({
-              producerId,
-              firstOffset,
-            }))
-      const abortedTransactions = isolation === Isolation.ReadCommitted ? touched() : null
+      const isCommitted = isolation === Isolation.ReadCommitted
+      const aborted =
+        isCommitted && batches.records.length > 0 ? await this.#state.aborted.between(offset, batches.nextOffset) : []
+      const abortedTransactions = isCommitted
+        ? aborted.map(({ producerId, firstOffset }) => ({ producerId, firstOffset }))
+        : null
       this.counters.bytesRead += batches.records.length
       return { ...batches, highWatermark, lastStableOffset, logStartOffset, abortedTransactions }
     })
@@ -168,7 +165,6 @@ export class Partition implements PartitionLog {
   }
 
   async compact(): Promise<CompactResult> {
-    if (this.#gate) await this.#gate
     this.#closing.signal.throwIfAborted()
     const removed = this.topic.config.compact
       ? await this.upkeep.compact()
@@ -209,7 +205,6 @@ export class Partition implements PartitionLog {
   /** Lets queued appends finish. Later calls are refused with `reason`. */
   async close(reason: Error, { save }: { save: boolean }): Promise<void> {
     const state = this.#state
-    while (this.#gate) await this.#gate
     this.#closing.abort(reason)
     this.#notify()
     await this.upkeep.idle()
@@ -224,24 +219,14 @@ export class Partition implements PartitionLog {
     await state.release()
   }
 
-  #inOrder(make: (nowMs: number) => Buffer, loading?: Promise<void>): Promise<AppendResult> {
-    const start = (): Promise<AppendResult> => {
-      try {
-        this.#closing.signal.throwIfAborted()
-        const nowMs = this.#surroundings.clock.now()
-        return this.#appender.append(make(nowMs), nowMs)
-      } catch (error) {
-        return Promise.reject(error)
-      }
+  #append(make: (nowMs: number) => Buffer): Promise<AppendResult> {
+    try {
+      this.#closing.signal.throwIfAborted()
+      const nowMs = this.#surroundings.clock.now()
+      return this.#appender.append(make(nowMs), nowMs)
+    } catch (error) {
+      return Promise.reject(error)
     }
-    if (!loading && !this.#gate) return start()
-    return new Promise((resolve) => {
-      const gate = Promise.allSettled([this.#gate, loading]).then(() => {
-        if (this.#gate === gate) this.#gate = undefined
-        resolve(start())
-      })
-      this.#gate = gate
-    })
   }
 
   #limit(isolation: number): number {

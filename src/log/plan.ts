@@ -30,6 +30,8 @@ export interface LogSummary {
 export interface CleanPlan {
   roll: boolean
   clean: boolean
+  /** The maximum lag or a tombstone's horizon has passed. */
+  isLate: boolean
   /** A clean would end here. */
   upTo: number
   cleanBytes: number
@@ -102,7 +104,8 @@ export function planClean(log: LogSummary, config: TopicConfig, nowMs: number): 
   const horizonMs = earliest(closed, (one) => (one.horizonMs < 0 ? Number.POSITIVE_INFINITY : one.horizonMs))
   const rollMs = active.sizeBytes > 0 ? active.firstAppendMs + rollIntervalMs(config) : Number.POSITIVE_INFINITY
   const isUnfinished = cleanableBytes > 0 && log.firstDirtyOffset < log.targetOffset
-  const isDue = isUnfinished || dirtyRatio > config.minDirtyRatio || Math.min(deadlineMs, horizonMs) <= nowMs
+  const isLate = Math.min(deadlineMs, horizonMs) <= nowMs
+  const isDue = isUnfinished || dirtyRatio > config.minDirtyRatio || isLate
 
   const wait = (): [CleanerWait | null, number?] => {
     if (!config.compact) return ['not-compacted']
@@ -116,6 +119,7 @@ export function planClean(log: LogSummary, config: TopicConfig, nowMs: number): 
   return {
     roll: config.compact && rollMs <= nowMs,
     clean: config.compact && isDue,
+    isLate,
     upTo,
     cleanBytes,
     cleanableBytes,

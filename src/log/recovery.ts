@@ -25,6 +25,7 @@ export async function recoverPartition(surroundings: Surroundings, dir: string):
       if (present.has(basename(segment.path))) await checkSegment(surroundings, state, segment)
       else if (segment.record.sizeBytes > 0) throw damagedFile(segment.path, 'it is missing')
     }
+    for (const path of abortedPaths(state)) if (!present.has(basename(path))) throw damagedFile(path, 'it is missing')
     state.logStartOffset = Math.min(state.logStartOffset, state.endOffset)
   } catch (error) {
     await state.release()
@@ -35,11 +36,14 @@ export async function recoverPartition(surroundings: Surroundings, dir: string):
   return state
 }
 
+const abortedPaths = ({ aborted }: PartitionState): string[] => aborted.files.map((file) => aborted.pathOf(file))
+
 /** Finishes the deletions and swaps that were decided, and removes the rest. Returns the names that are left. */
 async function settleFiles({ disk }: Surroundings, state: PartitionState, names: string[]): Promise<Set<string>> {
   const { dir } = state
   const present = new Set(names)
-  const listed = new Set(state.segments.flatMap(({ path, indexPath }) => [basename(path), basename(indexPath)]))
+  const paths = [...state.segments.flatMap(({ path, indexPath }) => [path, indexPath]), ...abortedPaths(state)]
+  const listed = new Set(paths.map((path) => basename(path)))
   const strays = names.filter((name) => parseName(name) && !listed.has(name))
   if (strays.length === 0 && state.expiredSegments.length === 0) return present
   // After a kill, what decided these steps may not be durable yet.

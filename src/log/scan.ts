@@ -1,6 +1,8 @@
 import { setImmediate } from 'node:timers/promises'
 import { isKeyfoldError, type KeyfoldError } from '../base/errors.js'
 import {
+  Attribute,
+  attributes,
   BATCH_HEADER_BYTES,
   baseOffset,
   batchSize,
@@ -14,7 +16,7 @@ import { prepareCompression } from '../protocol/compression.js'
 import { viewOf } from '../protocol/wire.js'
 import type { BufferPool } from './buffer-pool.js'
 import { damagedFile } from './errors.js'
-import { SCAN_BYTES, SLICE_MS } from './limits.js'
+import { SCAN_BYTES, SLICE_MS, UNTIMED_BYTES } from './limits.js'
 
 export interface ScannedFile {
   readonly path: string
@@ -27,13 +29,15 @@ export interface Scan {
   to: number
   /** Check each batch's CRC, and that offsets rise. */
   verify?: boolean
+  /** Of one read. By default `SCAN_BYTES`. */
+  readBytes?: number
   /** `visit` will open the batches, so their codecs must be loaded. */
   opensBatches?: boolean
   signal?: AbortSignal
   /** What to wait for between slices. By default one turn of the event loop. */
   rest?(): Promise<unknown>
-  /** Returns false to stop, or a promise to wait for. */
-  visit(buffer: Buffer, view: DataView, at: number): boolean | Promise<void>
+  /** Returns false, or a promise of it, to stop. */
+  visit(buffer: Buffer, view: DataView, at: number): boolean | Promise<unknown>
   /** Called before the bytes that `visit` has seen are reused. */
   beforeReuse?(): void
 }
@@ -82,7 +86,7 @@ async function readChunk(file: ScannedFile, position: number, to: number, bytes 
 export async function scanBatches(file: ScannedFile, scan: Scan): Promise<boolean> {
   const readAhead = (position: number): Promise<Chunk> | undefined => {
     if (position >= scan.to) return undefined
-    const chunk = readChunk(file, position, scan.to)
+    const chunk = readChunk(file, position, scan.to, scan.readBytes)
     chunk.catch(() => {}) // It is awaited later.
     return chunk
   }
@@ -94,12 +98,16 @@ export async function scanBatches(file: ScannedFile, scan: Scan): Promise<boolea
       const { buffer, view, end } = await ahead
       ahead = readAhead(position + end)
       let sliceEndMs = 0
+      let untimedBytes = UNTIMED_BYTES
       let goesOn = true
       for (let at = 0; at < end && goesOn; ) {
-        if (performance.now() >= sliceEndMs) {
-          if (at > 0) await (scan.rest ?? setImmediate)()
-          scan.signal?.throwIfAborted()
-          sliceEndMs = performance.now() + SLICE_MS
+        if (untimedBytes >= UNTIMED_BYTES) {
+          untimedBytes = 0
+          if (performance.now() >= sliceEndMs) {
+            if (at > 0) await (scan.rest ?? setImmediate)()
+            scan.signal?.throwIfAborted()
+            sliceEndMs = performance.now() + SLICE_MS
+          }
         }
         if (scan.verify) {
           if (!hasValidCrc(view, at)) throw damagedBatch(file, position, 'fails its CRC')
@@ -109,9 +117,9 @@ export async function scanBatches(file: ScannedFile, scan: Scan): Promise<boolea
         const loading = scan.opensBatches && prepareCompression(compressionOf(view, at))
         if (loading) await loading
         const outcome = scan.visit(buffer, view, at)
-        if (outcome === false) goesOn = false
-        else if (outcome !== true) await outcome
+        goesOn = outcome === true || (await outcome) !== false
         const size = batchSize(view, at)
+        untimedBytes += attributes(view, at) & Attribute.compression ? UNTIMED_BYTES : size
         at += size
         position += size
       }

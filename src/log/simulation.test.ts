@@ -1,4 +1,4 @@
-import { describe, expect, test } from 'vitest'
+import { describe, expect, test, vi } from 'vitest'
 import { openTestStore, seededRandom, testLog } from '../../test/support/log.js'
 import {
   abortSteps,
@@ -13,6 +13,9 @@ import {
 import { diskError, type SimulatedDisk } from '../../test/support/simulated-disk.js'
 import { Code } from '../protocol/codes.js'
 import { kafkaCodeOf } from './index.js'
+
+// So that these short histories reach the files of aborted transactions.
+vi.mock('./limits.js', async (real) => ({ ...(await real()), ABORTED_PER_FILE: 2, ABORTED_WINDOW_OFFSETS: 8 }))
 
 const seeds = (count: number) =>
   Array.from({ length: count * Number(process.env.KEYFOLD_SEED_FACTOR ?? 1) }, (_, i) => i + 1)

@@ -10,6 +10,7 @@ import {
   type TopicConfig,
   validateTopicConfig,
 } from '../protocol/topic-config.js'
+import { CleanerLanes } from './cleaner/lanes.js'
 import { DataFolder, randomId, type SavedTopic } from './data-folder.js'
 import { Disk } from './disk.js'
 import { refusal, storageError, unknownTopic } from './errors.js'
@@ -28,7 +29,6 @@ import { emptyState, PartitionState, type Surroundings } from './partition-state
 import { recoverPartition } from './recovery.js'
 import { validateTopicName } from './topic-name.js'
 import type { ChangeOptions, LogStore, LogStoreOptions, NewTopic, PartitionLog, Topic } from './types.js'
-import { CleanerLanes } from './upkeep.js'
 
 type UncheckedOverrides = Readonly<Record<string, string | null>>
 
@@ -120,6 +120,10 @@ class Store implements LogStore {
     )
     const intervalMs = this.#options.cleaner?.intervalMs ?? DEFAULT_MAINTENANCE_INTERVAL_MS
     if (intervalMs > 0) this.#timer = setInterval(() => this.#poll(), intervalMs).unref()
+  }
+
+  get fullDiskError(): Error | undefined {
+    return this.#surroundings.disk.fullError
   }
 
   topics(): Topic[] {
@@ -258,7 +262,7 @@ class Store implements LogStore {
       await this.#folder.saveTopic(saved)
     } catch (cause) {
       await Promise.allSettled([undo()])
-      throw storageError(`save the topic ${topic.name}`, cause)
+      throw this.#surroundings.disk.writeFailed(`save the topic ${topic.name}`, cause)
     }
     topic.saved = saved
     topic.config = parseTopicConfig(saved.overrides)

@@ -77,6 +77,8 @@ export interface LogStore {
   runMaintenance(): Promise<void>
   /** When the cleaner last looked at every partition, by the clock, or -1. */
   readonly lastMaintenanceMs: number
+  /** Why the last write failed, if for lack of space and no append has succeeded since. */
+  readonly fullDiskError: Error | undefined
   /** Lets appends finish, stops the cleaner, saves the recovery points and frees the folder. May be called twice. */
   close(): Promise<void>
 }
@@ -195,6 +197,8 @@ export interface PartitionLog {
   /** A write has failed and is not cut off yet, so a restart might find its batches. */
   readonly isFailed: boolean
   readonly counters: Readonly<PartitionCounters>
+  /** Loads the codecs that `append` would need for `records`, unless they are ready. Wait for it first. */
+  prepare(records: Buffer | null): Promise<void> | undefined
   /**
    * Validates and appends the `records` field of a Produce request. The log writes into `records` and from it: leave
    * that memory alone until the promise settles. Checking that a transaction includes this partition, and that the

@@ -1,29 +1,14 @@
+import { type Deferred, deferred } from '../base/async.js'
 import { isKeyfoldError } from '../base/errors.js'
 import type { Appender } from './appender.js'
 import type { Removed } from './cleaner/batch-filter.js'
+import type { CleanerLanes } from './cleaner/lanes.js'
 import { storageError } from './errors.js'
 import { Limiter } from './limiter.js'
-import { MAINTENANCE_RETRY_MS, MAX_PARALLEL_SMALL_CLEANS, SAVE_INTERVAL_MS, SMALL_LOG_BYTES } from './limits.js'
+import { MAINTENANCE_RETRY_MS, SAVE_INTERVAL_MS } from './limits.js'
 import type { PartitionState, Surroundings } from './partition-state.js'
 import { type CleanPlan, planClean, planRetention } from './plan.js'
 import type { PartitionCounters, Topic } from './types.js'
-
-/** The turns that all partitions' cleans take: one large log at a time, and a few small ones beside it. */
-export class CleanerLanes {
-  readonly #memoryBytes: number
-  readonly #small = new Limiter(MAX_PARALLEL_SMALL_CLEANS)
-  readonly #large = new Limiter(1)
-
-  constructor(memoryBytes: number) {
-    this.#memoryBytes = memoryBytes
-  }
-
-  /** `clean` is told how much memory its key map may take. */
-  run<T>(logBytes: number, clean: (memoryBytes: number) => Promise<T>): Promise<T> {
-    if (logBytes > SMALL_LOG_BYTES) return this.#large.run(() => clean(this.#memoryBytes))
-    return this.#small.run(() => clean(Math.min(this.#memoryBytes, SMALL_LOG_BYTES)))
-  }
-}
 
 export interface UpkeepParts {
   surroundings: Surroundings
@@ -42,7 +27,8 @@ export class Upkeep {
   isUncleanable = false
   readonly #parts: UpkeepParts
   readonly #jobs = new Limiter(1)
-  #cleansWaiting = 0
+  /** One for each clean that waits or runs. It resolves when a deadline has passed. */
+  readonly #cleans = new Set<Deferred<void>>()
   /** In real time. */
   #tidyAgainAt = 0
   #cleanAgainAt = 0
@@ -61,8 +47,9 @@ export class Upkeep {
   /** Starts what is due, unless it is under way or has just failed. */
   poll(): void {
     if (!this.#jobs.isIdle) return
+    this.#hurryIfLate()
     const mayTidy = performance.now() >= this.#tidyAgainAt
-    const mayClean = (): boolean => this.#cleansWaiting === 0 && performance.now() >= this.#cleanAgainAt
+    const mayClean = (): boolean => this.#cleans.size === 0 && performance.now() >= this.#cleanAgainAt
     void (mayTidy ? this.#tidy() : Promise.resolve()).then(() => (mayClean() ? this.#cleanIfDue() : undefined))
   }
 
@@ -81,6 +68,10 @@ export class Upkeep {
   /** Resolves once no job is running. */
   idle(): Promise<void> {
     return this.#jobs.run(() => {})
+  }
+
+  #hurryIfLate(): void {
+    if (this.#cleans.size > 0 && this.plan().isLate) for (const late of this.#cleans) late.resolve()
   }
 
   async #tidy(): Promise<void> {
@@ -122,9 +113,11 @@ export class Upkeep {
 
   async #clean(isForced: boolean): Promise<Removed & { bytesBefore: number }> {
     const { surroundings, state, lanes, signal } = this.#parts
-    this.#cleansWaiting++
+    const late = deferred()
+    this.#cleans.add(late)
+    this.#hurryIfLate()
     try {
-      const removed = await lanes.run(state.sizeBytes, (memoryBytes) =>
+      const removed = await lanes.run(state.sizeBytes, late.promise, (memoryBytes) =>
         this.#jobs.run(() => this.#runPasses(isForced, memoryBytes)),
       )
       this.isUncleanable = false
@@ -136,7 +129,7 @@ export class Upkeep {
       surroundings.logger.error({ err, dir: state.dir }, 'could not clean a partition')
       throw isKeyfoldError(err) ? err : storageError(`clean ${state.dir}`, err)
     } finally {
-      this.#cleansWaiting--
+      this.#cleans.delete(late)
     }
   }
 

@@ -69,7 +69,7 @@ export class GroupCoordinator {
       marker: (producerId, type) => this.#offsets.endTransaction(producerId, type),
     })
     // A crash may have come between the deletion of a topic and that of its offsets.
-    await this.deleteOffsetsWhere(({ topic }) => !this.#services.logs.topic(topic))
+    await this.#deleteOffsetsWhere(({ topic }) => !this.#services.logs.topic(topic))
   }
 
   /** A group that only ever committed offsets is an empty one. */
@@ -160,10 +160,11 @@ export class GroupCoordinator {
     return { errorCode: await this.#write(groupId, tombstones(keys)), topics: errors }
   }
 
-  async deleteOffsetsWhere(matches: (key: OffsetKey) => boolean): Promise<void> {
+  /** Deletes the offsets that a deleted topic has left, if any. Resolves to false if that could not be written. */
+  async forgetTopic(name: string): Promise<boolean> {
     await Promise.all(this.#writing.values())
-    const groupIds = this.#offsets.groupIds()
-    await Promise.all(groupIds.map((id) => this.#write(id, tombstones(this.#offsets.keys(id).filter(matches)))))
+    if (this.#services.logs.topic(name) || !this.#offsets.hasTopic(name)) return true
+    return this.#deleteOffsetsWhere(({ topic }) => topic === name)
   }
 
   /** Settles the offsets of the producer's transaction, if it has any. */
@@ -193,6 +194,13 @@ export class GroupCoordinator {
 
   async close(): Promise<void> {
     await Promise.all([this.members.close(), ...this.#writing.values()])
+  }
+
+  async #deleteOffsetsWhere(matches: (key: OffsetKey) => boolean): Promise<boolean> {
+    const writes = this.#offsets
+      .groupIds()
+      .map((id) => this.#write(id, tombstones(this.#offsets.keys(id).filter(matches))))
+    return (await Promise.all(writes)).every((errorCode) => errorCode === Code.None)
   }
 
   #groupIds(): string[] {

@@ -30,6 +30,7 @@ export class OffsetTable {
   metadataLength = 0
   readonly #groups = new Map<string, Map<string, Slot>>()
   readonly #pendingKeys = new Map<number, Set<OffsetKey>>()
+  readonly #slotsByTopic = new Map<string, number>()
   #writes = 0
 
   get groupCount(): number {
@@ -42,6 +43,10 @@ export class OffsetTable {
 
   hasGroup(groupId: string): boolean {
     return this.#groups.has(groupId)
+  }
+
+  hasTopic(topic: string): boolean {
+    return this.#slotsByTopic.has(topic)
   }
 
   /** Of every offset, committed or pending. */
@@ -110,13 +115,20 @@ export class OffsetTable {
   #add(key: OffsetKey): Slot {
     const slot = { key }
     this.#groups.set(key.groupId, (this.#groups.get(key.groupId) ?? new Map()).set(slotName(key), slot))
+    this.#countSlots(key.topic, +1)
     return slot
   }
 
   #remove(key: OffsetKey): void {
     const slots = this.#groups.get(key.groupId)
-    slots?.delete(slotName(key))
+    if (slots?.delete(slotName(key))) this.#countSlots(key.topic, -1)
     if (slots?.size === 0) this.#groups.delete(key.groupId)
+  }
+
+  #countSlots(topic: string, change: number): void {
+    const count = (this.#slotsByTopic.get(topic) ?? 0) + change
+    if (count > 0) this.#slotsByTopic.set(topic, count)
+    else this.#slotsByTopic.delete(topic)
   }
 
   #account(removed: OffsetEntry | undefined, added: OffsetEntry | undefined): void {

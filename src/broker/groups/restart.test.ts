@@ -154,7 +154,7 @@ describe('groups', () => {
   test.each(['told', 'restarted'])('forget the offsets of a deleted topic when %s', async (how) => {
     await groups.commit(offsets(5))
     await logs.deleteTopic('t')
-    await (how === 'told' ? coordinators.topicDeleted('t') : restart())
+    await (how === 'told' ? groups.forgetTopic('t') : restart())
     await logs.createTopic({ name: 't', partitions: 1 })
     await restart()
     expect((await fetched()).offset).toBeUndefined()
@@ -256,7 +256,7 @@ describe('transactions', () => {
   test('end although a topic of theirs is gone, and are forgotten after a week', async () => {
     const request = await begin()
     await logs.deleteTopic('t')
-    await coordinators.topicDeleted('t')
+    await groups.forgetTopic('t')
     expect(await transactions.end(request, true)).toBe(Code.None)
     expect(logs.partition('__consumer_offsets', 0).openTransactions()).toEqual([])
     nowMs += 7 * DAY

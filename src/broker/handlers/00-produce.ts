@@ -12,7 +12,7 @@ type Request = RequestOf<typeof Produce>
 
 const FIRST_VERSION_WITH_ZSTD = 7
 
-/** Nothing is awaited before the append, so that batches take their places in the order of their requests. */
+/** Nothing is awaited between the checks and the append, or a marker could overtake the batch. */
 function append(
   { acks, transactionalId }: Request,
   topic: string,
@@ -55,7 +55,10 @@ export const produce = handler(Produce, async (request, context) => {
   let failure: unknown
   const topics = await mapPartitions(request.topics, async (topic, partition) => {
     try {
-      return await append(request, topic, partition, context)
+      return await context.turns.run({
+        prepare: () => context.logs.partition(topic, partition.index)?.prepare(partition.records),
+        start: () => append(request, topic, partition, context),
+      })
     } catch (error) {
       failure ??= error
       const logStartOffset = context.logs.partition(topic, partition.index)?.logStartOffset

@@ -4,7 +4,7 @@ import { Code } from '../../protocol/codes.js'
 import { Metadata } from '../../protocol/messages/cluster.js'
 import { NO_UUID } from '../../protocol/schema.js'
 import { handler, type RequestContext } from '../handler.js'
-import { clusterOf, isReservedTopic, NODE_ID, outcomeOf } from '../topics.js'
+import { clusterOf, createTopic, isReservedTopic, NODE_ID, outcomeOf } from '../topics.js'
 
 type Answer = NonNullable<ResponseInit<typeof Metadata>['topics']>[number]
 
@@ -30,7 +30,7 @@ async function describeByName(name: string, mayCreate: boolean, context: Request
   try {
     validateTopicName(name)
     if (mayCreate && policy.autoCreateTopics && !logs.topic(name) && !isReservedTopic(name)) {
-      await logs.createTopic({ name, partitions: policy.defaultPartitions })
+      await createTopic(context, { name, partitions: policy.defaultPartitions })
       logger.info({ topic: name }, 'Created a topic on first use, with cleanup.policy=delete')
     }
   } catch (error) {

@@ -4,7 +4,7 @@ import { Code } from '../../protocol/codes.js'
 import { CreateTopics } from '../../protocol/messages/admin.js'
 import { configsByName, topicConfigEntries } from '../configs.js'
 import { handler, type Services } from '../handler.js'
-import { attempt, checkAssignments, refuseIfReserved, repeatCheck } from '../topics.js'
+import { attempt, checkAssignments, createTopic, refuseIfReserved, repeatCheck } from '../topics.js'
 
 type Wanted = RequestOf<typeof CreateTopics>['topics'][number]
 
@@ -48,8 +48,8 @@ export const createTopics = handler(CreateTopics, async ({ topics, validateOnly 
     refuseIfReserved(name)
     checkReplicationFactor(wanted, context)
     const partitions = partitionCountOf(wanted, context)
-    const configs = configsByName(wanted.configs)
-    const topic = await context.logs.createTopic({ name, partitions, configs }, { validateOnly })
+    const asked = { name, partitions, configs: configsByName(wanted.configs) }
+    const topic = await (validateOnly ? context.logs.createTopic(asked, { validateOnly }) : createTopic(context, asked))
     return { topicId: topic.id, partitionCount: partitions, replicationFactor: 1, configs: topicConfigEntries(topic) }
   }
   return {

@@ -6,7 +6,8 @@ export const deleteTopics = handler(DeleteTopics, async ({ names }, context) => 
   const remove = async (name: string): Promise<void> => {
     refuseIfReserved(name)
     await context.logs.deleteTopic(name)
-    await context.coordinators.topicDeleted(name)
+    // If this fails, creating the topic again makes up for it.
+    await context.coordinators.groups.forgetTopic(name)
   }
   return {
     topics: await Promise.all(

@@ -33,6 +33,9 @@ export interface SenderOptions {
   transaction?: TransactionLink
 }
 
+/** Kafka reports a user who may write to no topic as one without rights on the cluster. */
+const START_PRODUCER = 'start a producer, which takes the Write right on a topic'
+
 interface Parcel {
   queue: PartitionQueue
   batch: PendingBatch
@@ -209,7 +212,7 @@ export class Sender implements QueueOwner {
       if (!this.#identity || queues.some((queue) => !queue.identity && this.#identified.has(queue))) {
         const request = { transactionTimeoutMs: REQUEST_TIMEOUT_MS }
         const { producerId, producerEpoch } = await this.#cluster.retry(
-          async () => check(await this.#cluster.request(InitProducerId, request), 'start a producer'),
+          async () => check(await this.#cluster.request(InitProducerId, request), START_PRODUCER),
           this.#stopping.signal,
         )
         this.#identity = { producerId, producerEpoch }
@@ -285,6 +288,7 @@ export class Sender implements QueueOwner {
     for (const queue of queues) queue.isWaiting = true
     let expiry = { time: performance.now() - this.#cluster.retryForMs, error: undelivered(fault) as unknown }
     try {
+      this.#cluster.throwIfDiskIsFull(fault)
       await this.#cluster.backOff(queues[0].failures++, this.#stopping.signal)
       await this.#cluster.refreshTopic(queues[0].topic)
     } catch (error) {

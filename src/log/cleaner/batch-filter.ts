@@ -46,8 +46,6 @@ const horizonOf = (view: DataView, at: number): number | undefined =>
 export class BatchFilter implements Removed {
   recordsRemoved = 0
   tombstonesRemoved = 0
-  /** Offsets of markers whose transaction has no batch left. */
-  readonly spentMarkers = new Set<number>()
   readonly #rules: FilterRules
   readonly #map: KeyMap
   /** Producers of which a transactional batch has been met since their last marker. */
@@ -78,12 +76,9 @@ export class BatchFilter implements Removed {
     const horizonMs = horizonOf(view, at)
     if (recordCount(view, at) === 0) this.#emptied(view, at, out)
     else if (this.#inTransaction.delete(producerId(view, at))) out.copy(buffer, at, batchSize(view, at))
-    else {
-      this.spentMarkers.add(baseOffset(view, at))
-      if (horizonMs === undefined) out.copy(this.#withHorizon(buffer, view, at, 'none'))
-      else if (horizonMs > this.#rules.nowMs) out.copy(buffer, at, batchSize(view, at))
-      else this.#emptied(view, at, out)
-    }
+    else if (horizonMs === undefined) out.copy(this.#withHorizon(buffer, view, at, 'none'))
+    else if (horizonMs > this.#rules.nowMs) out.copy(buffer, at, batchSize(view, at))
+    else this.#emptied(view, at, out)
   }
 
   #filterData(buffer: Buffer, view: DataView, at: number, out: SegmentWriter): void {
@@ -182,9 +177,11 @@ export class BatchFilter implements Removed {
 
   #judgeClean(): void {
     const { keys } = this.#map
-    const { count, view, keyStart, keyLength } = this.#group
-    const hashes = keys.hashAll(this.#group)
-    for (let i = 0; i < count; i++) this.#isLatest[i] = keys.seek(hashes[i], view, keyStart[i], keyLength[i]) ? 0 : 1
+    if (keys.size === 0) this.#isLatest.fill(1)
+    else {
+      const later = keys.getAll(this.#group)
+      for (let i = 0; i < this.#group.count; i++) this.#isLatest[i] = later[i] < 0 ? 1 : 0
+    }
   }
 
   /** The horizon takes the base timestamp's place, so each record's delta is encoded anew. */

@@ -1,7 +1,18 @@
-import { KeyIndex } from '../../keys/key-index.js'
-import { Attribute, attributes, baseOffset, nextOffset, producerId } from '../../protocol/batch.js'
+import { Attribute, attributes, baseOffset, nextOffset, recordCount } from '../../protocol/batch.js'
 import { RecordCursor, RecordGroup } from '../../protocol/records.js'
+import type { BufferPool } from '../buffer-pool.js'
 import { MAX_OFFSETS_PER_PASS } from '../limits.js'
+import { KeyTable } from './key-table.js'
+
+export interface KeyMapOptions {
+  from: number
+  to: number
+  logBytes: number
+  memoryBytes: number
+  buffers: BufferPool
+  /** What to wait for between slices of long work. */
+  rest(): Promise<unknown>
+}
 
 function bitCount(word: number): number {
   const pairs = word - ((word >>> 1) & 0x55555555)
@@ -24,67 +35,49 @@ function countBits(bits: Int32Array, from: number, to: number): number {
  * judge a dirty record without its key, and a whole batch without opening it.
  */
 export class KeyMap {
-  readonly keys: KeyIndex
+  readonly keys: KeyTable
   readonly startOffset: number
   /** The map covers whole batches, up to here. */
   endOffset: number
   /** One bit per offset from `startOffset`. */
   readonly latest: Int32Array
   readonly #tombstones: Int32Array
-  readonly #memoryBytes: number
-  readonly #isAborted: (producerId: number, offset: number) => boolean
+  readonly #options: KeyMapOptions
   readonly #cursor = new RecordCursor()
   readonly #group = new RecordGroup()
 
-  constructor(
-    from: number,
-    to: number,
-    memoryBytes: number,
-    isAborted: (producerId: number, offset: number) => boolean,
-  ) {
-    const words = Math.ceil(Math.min(to - from, MAX_OFFSETS_PER_PASS) / 32)
-    this.keys = KeyIndex.withRoom(to - from, memoryBytes / 8)
-    this.startOffset = this.endOffset = from
+  constructor(options: KeyMapOptions) {
+    const words = Math.ceil(Math.min(options.to - options.from, MAX_OFFSETS_PER_PASS) / 32)
+    this.keys = new KeyTable(options.buffers)
+    this.startOffset = this.endOffset = options.from
     this.latest = new Int32Array(words)
     this.#tombstones = new Int32Array(words)
-    this.#memoryBytes = memoryBytes
-    this.#isAborted = isAborted
+    this.#options = options
   }
 
   /** Takes in the next batch, or returns false if it is full. It always takes one, so every pass advances. */
-  add(buffer: Buffer, view: DataView, at: number): boolean {
-    const offset = baseOffset(view, at)
-    if (offset < this.startOffset) return true
-    const covered = this.endOffset - this.startOffset
-    if (covered > 0 && this.keys.bytes + covered / 4 > this.#memoryBytes) return false
+  add(buffer: Buffer, view: DataView, at: number, isAborted: boolean): boolean | Promise<void> {
+    if (baseOffset(view, at) < this.startOffset) return true
     if (nextOffset(view, at) - this.startOffset > 32 * this.latest.length) return false
-    this.endOffset = nextOffset(view, at)
-    const flags = attributes(view, at)
-    if (flags & Attribute.control) return true
-    if (flags & Attribute.transactional && this.#isAborted(producerId(view, at), offset)) return true
-    const cursor = this.#cursor
-    cursor.open(buffer, view, at)
-    while (cursor.remaining > 0) {
-      if (!cursor.fits(this.#group)) this.flush()
-      cursor.append(this.#group, 0)
-    }
-    return true
+    const covered = this.endOffset - this.startOffset
+    if (covered === 0) return this.#reserve(recordCount(view, at)).then(() => this.#take(buffer, view, at, isAborted))
+    const hasRoom =
+      this.keys.bytes + covered / 4 <= this.#options.memoryBytes &&
+      this.keys.hasRoomFor(this.#group.count + recordCount(view, at))
+    if (hasRoom) this.#take(buffer, view, at, isAborted)
+    return hasRoom
   }
 
-  /** Small batches are gathered into one group. Call this before their bytes go. */
+  /** Small uncompressed batches are gathered into one group. Call this before their bytes go. */
   flush(): void {
-    const { keys, latest, startOffset } = this
-    const { view, count, offset, keyStart, keyLength, valueLength } = this.#group
-    const hashes = keys.hashAll(this.#group)
+    const { latest, startOffset } = this
+    const { count, offset, keyLength, valueLength } = this.#group
+    const replaced = this.keys.setAll(this.#group, startOffset)
     for (let i = 0; i < count; i++) {
-      const bit = (offset[i] - startOffset) | 0
       if (keyLength[i] < 0) continue
+      const bit = (offset[i] - startOffset) | 0
       if (valueLength[i] < 0) this.#tombstones[bit >> 5] |= 1 << bit
-      if (keys.seek(hashes[i], view, keyStart[i], keyLength[i])) {
-        const replaced = keys.offset | 0
-        latest[replaced >> 5] &= ~(1 << replaced)
-      } else keys.insert(view, keyStart[i], keyLength[i], 0)
-      keys.offset = bit
+      if (replaced[i] >= 0) latest[replaced[i] >> 5] &= ~(1 << replaced[i])
       latest[bit >> 5] |= 1 << bit
     }
     this.#group.count = 0
@@ -96,5 +89,25 @@ export class KeyMap {
 
   countTombstones(from: number, to: number): number {
     return countBits(this.#tombstones, from - this.startOffset, to - this.startOffset)
+  }
+
+  async #reserve(firstBatchKeys: number): Promise<void> {
+    const { from, to, logBytes, memoryBytes, rest } = this.#options
+    const keys = Math.min(to - from, KeyTable.keysWithin(memoryBytes / 8))
+    // Only keys that compress very well, or a huge last batch, outgrow this. They are then copied.
+    const expectedBytes = Math.ceil(Math.min(16 * logBytes, 1.125 * memoryBytes))
+    for (const _ of this.keys.reserve(Math.max(keys, firstBatchKeys), expectedBytes)) await rest()
+  }
+
+  #take(buffer: Buffer, view: DataView, at: number, isAborted: boolean): void {
+    this.endOffset = nextOffset(view, at)
+    if (isAborted || attributes(view, at) & Attribute.control) return
+    const cursor = this.#cursor
+    cursor.open(buffer, view, at)
+    while (cursor.remaining > 0) {
+      if (!cursor.fits(this.#group)) this.flush()
+      cursor.append(this.#group, 0)
+    }
+    if (attributes(view, at) & Attribute.compression) this.flush()
   }
 }

@@ -1,8 +1,9 @@
 import { setImmediate, setTimeout } from 'node:timers/promises'
+import { Attribute, attributes, baseOffset, producerId } from '../../protocol/batch.js'
 import type { TopicConfig } from '../../protocol/topic-config.js'
 import { abortedTest } from '../aborted.js'
 import { damagedFile } from '../errors.js'
-import { MAX_TIMESTAMP } from '../limits.js'
+import { ABORTED_WINDOW_OFFSETS, CLEANER_READ_BYTES, MAX_TIMESTAMP } from '../limits.js'
 import type { PartitionState, Surroundings } from '../partition-state.js'
 import { type Scan, scanBatches } from '../scan.js'
 import { emptySegment, Segment } from '../segment.js'
@@ -25,36 +26,64 @@ export interface Pass {
  * so wherever it stops, no tombstone has been stamped or dropped while a value that it deletes remains.
  */
 export async function runPass(pass: Pass): Promise<Removed> {
-  const { state, config, surroundings } = pass
+  const { state, surroundings, upTo, memoryBytes } = pass
   const nowMs = surroundings.clock.now()
   state.cleaner.generation++
-  state.cleaner.targetOffset = Math.max(state.cleaner.targetOffset, pass.upTo)
-  const map = await mapDirtyKeys(pass)
+  state.cleaner.targetOffset = Math.max(state.cleaner.targetOffset, upTo)
+  const map = new KeyMap({
+    from: state.summary().firstDirtyOffset,
+    to: upTo,
+    logBytes: state.sizeBytes,
+    memoryBytes,
+    buffers: surroundings.disk.buffers,
+    rest: () => rest(pass),
+  })
+  try {
+    await mapDirtyKeys(pass, map)
+    return await rewriteLog(pass, map, nowMs)
+  } finally {
+    map.keys.release()
+  }
+}
+
+async function rewriteLog(pass: Pass, map: KeyMap, nowMs: number): Promise<Removed> {
+  const { state, config } = pass
   const newHorizonMs = Math.min(nowMs + config.deleteRetentionMs, MAX_TIMESTAMP)
   const filter = new BatchFilter({ map, producers: state.producers, nowMs, newHorizonMs })
   const segments = state.segments.filter(({ record }) => record.baseOffset < map.endOffset)
   for (const inputs of groupBySize(segments, config.segmentBytes)) {
     const output = await rewrite(pass, inputs, filter, map)
     const endOffset = Math.min(map.endOffset, inputs[inputs.length - 1].record.nextOffset)
-    state.replace(inputs, output)
-    state.aborted = state.aborted.filter(({ markerOffset }) => !filter.spentMarkers.has(markerOffset))
-    state.cleaner.firstDirtyOffset = Math.max(state.cleaner.firstDirtyOffset, endOffset)
-    state.cleaner.lastCleanMs = surroundings.clock.now()
-    filter.spentMarkers.clear()
+    state.replace(inputs, output, endOffset)
     await state.save()
   }
   return filter
 }
 
 /** While a producer waits, the cleaner sleeps between its slices: the threads that write and sync need a core too. */
-function manners({ surroundings: { disk }, signal }: Pass): Pick<Scan, 'opensBatches' | 'signal' | 'rest'> {
-  return { opensBatches: true, signal, rest: () => (disk.busyAppenders > 0 ? setTimeout(1) : setImmediate()) }
+function rest({ surroundings }: Pass): Promise<unknown> {
+  return surroundings.disk.busyAppenders > 0 ? setTimeout(1) : setImmediate()
 }
 
-async function mapDirtyKeys(pass: Pass): Promise<KeyMap> {
-  const { state, upTo, memoryBytes } = pass
-  const from = state.summary().firstDirtyOffset
-  const map = new KeyMap(from, upTo, memoryBytes, abortedTest(state.aborted))
+function manners(pass: Pass): Pick<Scan, 'opensBatches' | 'readBytes' | 'signal' | 'rest'> {
+  return { opensBatches: true, readBytes: CLEANER_READ_BYTES, signal: pass.signal, rest: () => rest(pass) }
+}
+
+async function mapDirtyKeys(pass: Pass, map: KeyMap): Promise<void> {
+  const { state, upTo } = pass
+  const from = map.startOffset
+  let isAborted = abortedTest([])
+  let windowEnd = 0
+  const visit = (buffer: Buffer, view: DataView, at: number): boolean | Promise<unknown> => {
+    if (!(attributes(view, at) & Attribute.transactional)) return map.add(buffer, view, at, false)
+    const offset = baseOffset(view, at)
+    if (offset < windowEnd) return map.add(buffer, view, at, isAborted(producerId(view, at), offset))
+    windowEnd = offset + ABORTED_WINDOW_OFFSETS
+    return state.aborted.between(offset, windowEnd).then((aborted) => {
+      isAborted = abortedTest(aborted)
+      return visit(buffer, view, at)
+    })
+  }
   const dirty = state.segments.filter(({ record }) => record.nextOffset > from && record.baseOffset < upTo)
   for (const segment of from < upTo ? dirty : []) {
     const hasRoom = await scanBatches(segment, {
@@ -62,13 +91,12 @@ async function mapDirtyKeys(pass: Pass): Promise<KeyMap> {
       to: segment.record.sizeBytes,
       verify: true,
       ...manners(pass),
-      visit: (buffer, view, at) => map.add(buffer, view, at),
+      visit,
       beforeReuse: () => map.flush(),
     })
     if (!hasRoom && map.endOffset === from) throw damagedFile(segment.path, `it has no batch at offset ${from}`)
     if (!hasRoom) break
   }
-  return map
 }
 
 /** Neighbours merge while their old sizes fit in one segment. */
