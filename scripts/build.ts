@@ -1,16 +1,18 @@
 // Bundles the library and the command into dist/, where they start faster than a tree of modules would.
 import { execFileSync } from 'node:child_process'
+import { createHash } from 'node:crypto'
 import { cpSync, readFileSync, rmSync, writeFileSync } from 'node:fs'
 import { createRequire } from 'node:module'
 import { dirname, join } from 'node:path'
-import { setFlagsFromString } from 'node:v8'
-import { type BuildOptions, build } from 'esbuild'
+import { type BuildOptions, build, type Plugin } from 'esbuild'
 import manifest from '../package.json' with { type: 'json' }
-import { BUNDLE_NAME, bytecodeFile, compile } from '../src/cli/compiled.js'
+import { addCommands } from '../src/cli/commands.js'
+import { createProgram } from '../src/cli/program.js'
 import { buildPage } from './build-page.js'
 
 const outdir = process.env.KEYFOLD_DIST ?? 'dist'
 const resolveModule = createRequire(import.meta.url).resolve
+const commanderDir = dirname(resolveModule('commander'))
 const library = { index: './src/index.ts', testing: './src/testing/index.ts' }
 
 const common: BuildOptions = {
@@ -48,18 +50,47 @@ async function buildCommonJs(): Promise<void> {
   writeFileSync(join(dir, 'package.json'), '{ "type": "commonjs" }\n')
 }
 
-/** commander is bundled, since every run needs it. */
+/** commander imports `child_process`, and with it UDP and more, for a kind of subcommand that keyfold doesn't have. */
+const withoutExecutableSubcommands: Plugin = {
+  name: 'without-executable-subcommands',
+  setup(build) {
+    build.onResolve({ filter: /^node:child_process$/ }, ({ path, importer }) =>
+      importer.startsWith(commanderDir) ? { path, namespace: 'empty' } : undefined,
+    )
+    build.onLoad({ filter: /./, namespace: 'empty' }, () => ({ contents: '' }))
+  },
+}
+
+/**
+ * The bundle is a script for src/cli/launch.ts, and evaluates to a function: a script has no `require` or `import()` of
+ * its own. Every run reads all of it, so it has no spacing, but keeps its names for stack traces.
+ */
 async function buildCommand(): Promise<void> {
-  const bundle = join(outdir, BUNDLE_NAME)
-  const licence = readFileSync(join(dirname(resolveModule('commander')), 'LICENSE'), 'utf8')
-  const footer = { js: `/* This file includes commander.\n${licence}*/` }
-  await build({ ...commonJs, entryPoints: ['src/cli/main.ts'], outfile: bundle, footer })
-  await build({ ...common, format: 'cjs', entryPoints: ['src/cli/launch.ts'], outfile: join(outdir, 'keyfold.cjs') })
-  // V8 compiles a function at its first call unless told otherwise, and takes bytecode only under the same flags.
-  setFlagsFromString('--no-lazy')
-  const script = compile(bundle)
-  setFlagsFromString('--lazy')
-  writeFileSync(bytecodeFile(bundle), script.createCachedData())
+  const outfile = join(outdir, 'cli.cjs')
+  const licence = readFileSync(join(commanderDir, 'LICENSE'), 'utf8')
+  await build({
+    ...commonJs,
+    entryPoints: ['src/cli/main.ts'],
+    outfile,
+    minifyWhitespace: true,
+    minifySyntax: true,
+    lineLimit: 200,
+    plugins: [withoutExecutableSubcommands],
+    banner: { js: `(function (require, __filename, importUrl) {${commonJs.banner?.js}` },
+    footer: { js: `})\n/* This file includes commander.\n${licence}*/` },
+  })
+  // esbuild escapes all that is not ASCII, except in regular expressions.
+  const escaped = (unit: string): string => `\\u${unit.charCodeAt(0).toString(16).padStart(4, '0')}`
+  const bundle = readFileSync(outfile, 'utf8').replace(/[\x80-\uffff]/g, escaped)
+  writeFileSync(outfile, bundle)
+  const program = createProgram()
+  addCommands(program)
+  const define = {
+    BUNDLE_HASH: JSON.stringify(createHash('sha256').update(bundle).digest('hex').slice(0, 16)),
+    COMMAND_NAMES: JSON.stringify(program.commands.map((command) => command.name())),
+  }
+  const launcher = { entryPoints: ['src/cli/launch.ts'], outfile: join(outdir, 'keyfold.cjs') }
+  await build({ ...common, ...launcher, format: 'cjs', define })
 }
 
 /** A table looks for its worker beside whichever bundle holds it. */

@@ -1,14 +1,34 @@
 #!/usr/bin/env node
-// The package's `bin`, built as CommonJS. Compiling is a third of a small command's time, so it uses the build's
-// bytecode if this Node made it. Node 22's `enableCompileCache` can replace this once Node 20 is dropped.
-import { existsSync, readFileSync } from 'node:fs'
+// The package's `bin`, built as CommonJS. Compiling would be a third of a small command's time, so a command's first
+// run leaves V8's bytecode for the functions that it called beside the bundle, where only those can write who could
+// change the bundle too. Node's own compile cache needs Node 22, and keeps only the functions of the first command.
+import { existsSync, mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
-import { BUNDLE_NAME, bytecodeFile, compile } from './compiled.js'
+import { Script } from 'node:vm'
 
-const bundle = join(__dirname, BUNDLE_NAME)
-const bytecode = bytecodeFile(bundle)
-compile(bundle, existsSync(bytecode) ? readFileSync(bytecode) : undefined).runInThisContext()(
-  require,
-  bundle,
-  (url: string) => import(url),
-)
+// The build defines both. The hash is needed since V8 itself compares only the length of the source.
+declare const BUNDLE_HASH: string
+declare const COMMAND_NAMES: string[]
+
+const bundle = join(__dirname, 'cli.cjs')
+const folder = join(__dirname, 'bytecode')
+const command = process.argv.find((word) => COMMAND_NAMES.includes(word)) ?? 'none'
+// Bytecode is good for one build of Node only, and V8's own check is coarser than that.
+const bytecode = join(folder, `${command}-${BUNDLE_HASH}-${process.version}-${statSync(process.execPath).size}`)
+
+function saveBytecode(script: Script): void {
+  try {
+    mkdirSync(folder, { recursive: true })
+    // V8 does not check it, so it must be whole before it has its name, even after a power loss.
+    writeFileSync(`${bytecode}.${process.pid}`, script.createCachedData(), { flush: true, mode: 0o644 })
+    renameSync(`${bytecode}.${process.pid}`, bytecode)
+  } catch {
+    // In a read-only installation every run compiles.
+  }
+}
+
+const cachedData = existsSync(bytecode) ? readFileSync(bytecode) : undefined
+// The build keeps the bundle to ASCII, which needs no decoding.
+const script = new Script(readFileSync(bundle).toString('latin1'), { filename: bundle, cachedData })
+if (!cachedData) process.once('exit', (code) => code === 0 && saveBytecode(script))
+script.runInThisContext()(require, bundle, (url: string) => import(url))
