@@ -6,7 +6,7 @@ const layers = {
   protocol: ['base'],
   keys: ['base'],
   codecs: ['base'],
-  files: ['base', 'codecs'],
+  files: ['base', 'protocol', 'codecs'],
   log: shared,
   broker: [...shared, 'log'],
   client: data,

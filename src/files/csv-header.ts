@@ -1,25 +1,21 @@
-import type { Options } from 'csv-parse'
-import { parse } from 'csv-parse/sync'
+import { type CsvDialect, firstRecord } from './csv-records.js'
 import { badRow, listNames } from './errors.js'
 import { MAX_TITLE_ROWS } from './limits.js'
 import { isSameName } from './rows.js'
 
 const DELIMITERS = [',', ';', '\t', '|']
 
-/** Latin-1 keeps every byte, so that each cell can be checked for UTF-8 on its own line. */
-export const CSV_OPTIONS: Options = {
-  encoding: 'latin1',
-  record_delimiter: ['\r\n', '\n', '\r'],
-  relax_column_count: true,
-  relax_quotes: true,
-}
-
 export interface CsvHeader {
   /** Where the header starts in the file. */
   offset: number
   line: number
-  /** Includes the space, in a file that has one after every delimiter. */
-  delimiter: string[]
+  dialect: CsvDialect
+}
+
+/** The text from the start of a line on, and how that line ends. */
+interface Line {
+  text: string
+  newline: CsvDialect['newline']
 }
 
 export function isBlank(cell: string): boolean {
@@ -31,20 +27,21 @@ export function findHeader(head: Buffer, keyNames: string[]): CsvHeader {
   let loneName: CsvHeader | undefined
   let widest: string[] = []
   let line = 0
-  const linesAbove: Buffer[] = []
-  for (const match of head.toString('latin1').matchAll(/([^\r\n]*)(?:\r\n|\n|\r|$)/g)) {
+  const linesAbove: Line[] = []
+  for (const match of head.toString('latin1').matchAll(/([^\r\n]*)(\r{0,2}\n|\r|$)/g)) {
     line++
     if (isBlank(match[1])) continue
     if (linesAbove.length > MAX_TITLE_ROWS) break
-    const rest = head.subarray(match.index)
+    const newline = match[2] === '\r' ? '\r' : '\n'
+    const rest: Line = { text: head.toString('utf8', match.index), newline }
     for (const delimiter of DELIMITERS) {
-      const cells = firstRecord(rest, delimiter)
+      const cells = cellsOf(rest, delimiter).map((cell) => cell.replace(/\r\r?$/, ''))
       const names = cells.filter((cell) => !isBlank(cell))
       if (widest.length < 2 && names.length > widest.length) widest = names
       if (!names.some((name) => keyNames.some((keyName) => isSameName(unquoted(name), keyName)))) continue
       const isSpaced =
         cells.length > 1 && !cells[0].startsWith(' ') && cells.slice(1).every((cell) => /^ .*[^ ]$|^ [^ ]$/s.test(cell))
-      const header = { offset: match.index, line, delimiter: isSpaced ? [`${delimiter} `, delimiter] : [delimiter] }
+      const header: CsvHeader = { offset: match.index, line, dialect: { delimiter, isSpaced, newline } }
       if (names.length > 1) {
         if (!isTable(linesAbove, delimiter, names.length)) return header
         throw badRow(
@@ -65,9 +62,8 @@ export function findHeader(head: Buffer, keyNames: string[]): CsvHeader {
 }
 
 /** Whether lines are as full as the supposed header, which then may be a data row that holds the column's name. */
-function isTable(lines: Buffer[], delimiter: string, width: number): boolean {
-  const isFull = (line: Buffer): boolean =>
-    firstRecord(line, delimiter).filter((cell) => !isBlank(cell)).length >= width
+function isTable(lines: Line[], delimiter: string, width: number): boolean {
+  const isFull = (line: Line): boolean => cellsOf(line, delimiter).filter((cell) => !isBlank(cell)).length >= width
   return lines.length > 1 && lines.every(isFull)
 }
 
@@ -76,7 +72,7 @@ function unquoted(name: string): string {
   return name.replace(/^ "(.*)"$/, '$1')
 }
 
-function firstRecord(text: Buffer, delimiter: string): string[] {
-  const options = { ...CSV_OPTIONS, encoding: 'utf8', delimiter, to: 1, skip_records_with_error: true } as const
-  return (parse(text, options) as string[][])[0] ?? []
+/** A title need not follow the rules for quotes. */
+function cellsOf({ text, newline }: Line, delimiter: string): string[] {
+  return firstRecord(text, delimiter, newline) ?? text.split(newline, 1)[0].split(delimiter)
 }

@@ -21,7 +21,12 @@ export interface Format {
   /** The bytes for the valid JSON value at `source[start..end)`. They may be a view of `source`. */
   fromJson(source: Buffer, start: number, end: number, schema?: SchemaTag): Buffer
   /** One line of JSON that `fromJson` turns into exactly these bytes, or undefined if there is none. */
-  toJson(bytes: Buffer): Buffer | string | undefined
+  toJson(bytes: Buffer): string | undefined
+  /**
+   * For formats whose keys have several spellings. Keys of one style that have one identity also have the same bytes.
+   * Undefined where that can't be told.
+   */
+  styleOf?(key: Buffer, identity: Buffer): string | undefined
   /** Registry formats only. */
   readonly schemas?: {
     /** What `fromJson` needs beside the result of `toJson`. */

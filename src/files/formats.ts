@@ -18,8 +18,9 @@ import {
   string,
 } from '../codecs/index.js'
 import type { Format, FormatName } from './format.js'
-import { hasEscape, isNullAt, JsonScanner, OPEN_BRACE, OPEN_BRACKET, QUOTE } from './json-scanner.js'
+import { hasEscape, JsonScanner, OPEN_BRACE, OPEN_BRACKET, QUOTE } from './json-scanner.js'
 import { registryFormat } from './registry-format.js'
+import { jsonStyleOf } from './spelling.js'
 
 export interface FormatOptions extends CodecContext {
   /** Needed by avro, protobuf and json-schema. */
@@ -88,11 +89,8 @@ function jsonFormat(context: CodecContext): Format {
       return encoded.toString()
     },
     fromJson: (source, start, end) => source.subarray(start, end),
-    toJson(encoded) {
-      // A line cannot keep line breaks or space around the value, and on it `null` means a tombstone.
-      const fits = scanner.scan(encoded, 0) === encoded.length && scanner.newlines === 0 && !scanner.hasReturn
-      return fits && !isNullAt(encoded, 0) && (!scanner.hasNonAscii || isUtf8(encoded)) ? encoded : undefined
-    },
+    styleOf: jsonStyleOf,
+    toJson: (encoded) => (scanner.fitsLine(encoded, 0, encoded.length) ? encoded.toString() : undefined),
   }
 }
 

@@ -1,4 +1,6 @@
+import { isUtf8 } from 'node:buffer'
 import { MAX_JSON_DEPTH } from '../codecs/limits.js'
+import { viewOf } from '../protocol/wire.js'
 import { MAX_FIELDS } from './limits.js'
 
 export const TAB = 0x09
@@ -38,6 +40,14 @@ export function isNullAt(bytes: Buffer, start: number): boolean {
 }
 
 /**
+ * Of four bytes, sets the top bit of the first that is a quote, a backslash, a control character or not ASCII, and
+ * perhaps of later ones. Flipping bit 1 moves the quote to just above the control characters, so one test finds both.
+ */
+function markSpecial(word: number): number {
+  return (word | ((word ^ 0x02020202) - 0x21212121) | ((word ^ 0x5c5c5c5c) - 0x01010101)) & 0x80808080
+}
+
+/**
  * Validates JSON in place and finds the fields of the outer object, without building anything. Files are loaded and
  * printed by slicing their source with it, which is both faster than parsing and keeps every value's spelling.
  */
@@ -50,21 +60,36 @@ export class JsonScanner {
   hasReturn = false
   /** Whether a string had bytes above 127, whose UTF-8 the caller has to check. */
   hasNonAscii = false
+  hasEscape = false
   /** After a failure: where it was, and what should have been there. At the end of the bytes, more may mend it. */
   failedAt = 0
   expected = ''
   private bytes: Buffer = NULL
+  private view = viewOf(NULL)
   private maxDepth = 0
 
   /** Returns the end of the value at `start`, or -1. `wrappers` outer levels do not count as nesting. */
   scan(bytes: Buffer, start: number, wrappers = 0): number {
-    this.bytes = bytes
+    if (bytes !== this.bytes) {
+      this.bytes = bytes
+      this.view = viewOf(bytes)
+    }
     this.maxDepth = MAX_JSON_DEPTH + wrappers
     this.fieldsLength = 0
     this.newlines = 0
     this.hasReturn = false
     this.hasNonAscii = false
+    this.hasEscape = false
     return this.value(start, 0)
+  }
+
+  /**
+   * Whether `bytes[start..end)` is a value that a line keeps exactly. A line cannot keep line breaks or space around
+   * the value, and on it `null` means a tombstone. The byte at `end`, if there is one, must not continue a number.
+   */
+  fitsLine(bytes: Buffer, start: number, end: number): boolean {
+    if (this.scan(bytes, start) !== end || this.newlines > 0 || this.hasReturn || isNullAt(bytes, start)) return false
+    return !this.hasNonAscii || isUtf8(bytes.subarray(start, end))
   }
 
   private peek(at: number): number {
@@ -139,10 +164,18 @@ export class JsonScanner {
   }
 
   private string(start: number): number {
-    const { bytes } = this
+    const { bytes, view } = this
     const { length } = bytes
     let at = start + 1
     while (at < length) {
+      if (at + 4 <= length) {
+        const marks = markSpecial(view.getInt32(at, true))
+        if (marks === 0) {
+          at += 4
+          continue
+        }
+        at += (31 - Math.clz32(marks & -marks)) >> 3
+      }
       const byte = bytes[at++]
       if (byte === QUOTE) return at
       if (byte === BACKSLASH) {
@@ -155,6 +188,7 @@ export class JsonScanner {
   }
 
   private escape(at: number): number {
+    this.hasEscape = true
     const byte = this.peek(at)
     if (byte !== LOWER_U) return ESCAPES.has(byte) ? at + 1 : this.fail(at, 'an escape such as \\n or \\\\')
     for (let digit = at + 1; digit <= at + 4; digit++) {

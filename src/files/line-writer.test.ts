@@ -3,6 +3,8 @@ import fc from 'fast-check'
 import { expect, it, onTestFinished } from 'vitest'
 import { startFakeRegistry } from '../../test/support/registry.js'
 import { schemaRegistry } from '../codecs/index.js'
+import { RecordGroup } from '../protocol/records.js'
+import { viewOf } from '../protocol/wire.js'
 import { formatOf, LineWriter, readRows } from './index.js'
 
 const formats = (name, options) => ({
@@ -55,13 +57,54 @@ it('prints readable lines, and base64 only where it must', async () => {
   const lines = new LineWriter(formats('string').keyFormat, formats('json').valueFormat)
   lines.add(Buffer.from('é"'), Buffer.from('{"b":1.0,"a":12345678901234567890}'))
   lines.add(Buffer.of(0xff), Buffer.from('null'))
-  lines.add(null, null, '"offset":7,', ',"headers":{}')
+  lines.add(Buffer.from('é'), null, ',"offset":7')
   expect(lines.take().toString().split('\n')).toEqual([
     '{"key":"é\\"","value":{"b":1.0,"a":12345678901234567890}}',
     '{"key_base64":"/w==","value_base64":"bnVsbA=="}',
-    '{"offset":7,"key":null,"value":null,"headers":{}}',
+    '{"key":"é","value":null,"offset":7}',
     '',
   ])
+})
+
+it('prints the records of a log with their places and headers', () => {
+  const lines = new LineWriter(formats('string').keyFormat, formats('json').valueFormat)
+  const numbers = [0, 9, 10, 999_999_999, 1_000_000_000, 1_000_000_007, 1_700_000_000_000, 2 ** 52, -1]
+  const group = new RecordGroup()
+  // A key, a value and no headers; then one header, named h, whose value is not UTF-8.
+  group.buffer = Buffer.from('k12\x00\x02\x02h\x02\xff', 'latin1')
+  group.view = viewOf(group.buffer)
+  const add = (number, columns) => {
+    for (const [name, value] of Object.entries({ offset: number, timestamp: number, ...columns }))
+      group[name][0] = value
+    lines.addRecord(3, group, 0)
+  }
+  for (const number of numbers) add(number, { keyLength: 1, valueStart: 1, valueLength: 2, recordEnd: 4 })
+  add(1, { keyLength: -1, valueStart: 4, valueLength: -1, recordEnd: 9 })
+  expect(lines.take().toString().split('\n')).toEqual([
+    ...numbers.map((n) => `{"partition":3,"offset":${n},"timestamp":${n},"key":"k","value":12,"headers":[]}`),
+    '{"partition":3,"offset":1,"timestamp":1,"key":null,"value":null,"headers":[{"key":"h","value_base64":"/w=="}]}',
+    '',
+  ])
+})
+
+it('gives JSON keys one style only if no two of them can be spellings of one key', () => {
+  const { keyFormat } = formats('json')
+  const scalar = fc.constantFrom('1', '1.0', '10', '1e1', '0', '-0', '"a"', '"\\u0061"', '"1"', 'true')
+  const field = fc.tuple(fc.constantFrom('"a":', '"b":', '"a": ', '"\\u0061":'), scalar).map((parts) => parts.join(''))
+  const text = fc.oneof(
+    scalar,
+    fc.array(field, { maxLength: 2 }).map((fields) => `{${fields}}`),
+  )
+  const styleOf = (text) => keyFormat.styleOf(Buffer.from(text), keyFormat.codec.canonical(Buffer.from(text)))
+  const spellings = new Map()
+  for (const key of fc.sample(text, { seed: 5, numRuns: 10_000 })) {
+    if (styleOf(key) === undefined) continue
+    const kind = `${styleOf(key)} ${keyFormat.codec.canonical(Buffer.from(key))}`
+    expect(spellings.get(kind) ?? key).toBe(key)
+    spellings.set(kind, key)
+  }
+  expect(styleOf('{"b": 1, "a": "x"}')).toBe(styleOf('{"b": -20, "a": "é"}'))
+  expect(styleOf('{"b": 1, "a": "x"}')).toBeDefined()
 })
 
 it('prints a record larger than its buffer', async () => {
@@ -97,6 +140,12 @@ it.each([
     `{"key":${row},"key_schema":${tag},"value":${row},"value_schema":${tag}}`,
   )
   expect(await load(lines, formats(name, { registry, topic: 'other' }))).toEqual(records)
+
+  const { keyFormat } = formats(name, { registry, ...options })
+  await keyFormat.codec.prepareEncode()
+  const keys = ['{"id": 1}', '{"id": 22}'].map(keyFormat.fromText)
+  const styles = [...keys, Buffer.from('plain')].map((key) => keyFormat.styleOf(key, keyFormat.codec.canonical(key)))
+  expect(styles).toEqual([expect.any(String), styles[0], undefined])
 })
 
 it('converts CSV cells to the types of a schema', async () => {

@@ -48,6 +48,10 @@ describe('files as people save them', () => {
   it.each([
     ['CSV', csv],
     ['a byte-order mark and CRLF', `\ufeff${csv.replaceAll('\n', '\r\n')}`],
+    ['CR CR LF, as Python writes it on Windows', csv.replaceAll('\n', '\r\r\n')],
+    ['CRLF on some lines', csv.replace('\n', '\r\n')],
+    ['a space after some commas', 'id, name\n007,"Zoë, ""Z"""\n12345678901234567890, à\n'],
+    ['a title with quotes', `"Our" users\n${csv.replace('id,name', '"id","name"')}`],
     ['CR', csv.replaceAll('\n', '\r')],
     ['semicolons', 'sep=;\nid;name\n007;"Zoë, ""Z"""\n12345678901234567890;à'],
     ['tabs', 'id\tname\n007\tZoë, "Z"\n12345678901234567890\tà\n'],
@@ -94,6 +98,70 @@ describe('files as people save them', () => {
   })
 })
 
+describe('CSV', () => {
+  const valuesOf = async (text, keyField = 'id') => {
+    const { rows, error } = await readFrom(Readable.from([Buffer.from(text)]), { keyField })
+    if (error) throw error
+    return rows.map(([, , value]) => Object.values(JSON.parse(value)))
+  }
+
+  it('takes a cell with text after its closing quote as it stands', async () => {
+    const rows = await valuesOf(`id\ta\tb\n${'1\t"Big" Joe\t"x\ty"\n2\t5" nail\t"c\nd"\n'.repeat(3000)}`)
+    const pair = [
+      ['1', '"Big" Joe', 'x\ty'],
+      ['2', '5" nail', 'c\nd'],
+    ]
+    expect(rows).toEqual(Array(3000).fill(pair).flat())
+  })
+
+  it('reads back any cells, wherever the chunks of a large file end', async () => {
+    const cell = fc.string({ unit: fc.constantFrom(...'ab é😀,;"\\\t\r\n') })
+    const cells = fc.sample(fc.tuple(cell, cell), { seed: 4, numRuns: 500 })
+    const padding = 'x'.repeat(1 << 20)
+    const rows = [[padding, `"${padding}\n`], ...cells].map((row, index) => [`k${index}`, ...row])
+    const spell = (text) => (/[,"\r\n]|^ /.test(text) ? `"${text.replaceAll('"', '""')}"` : text)
+    for (const [delimiter, newline] of [
+      [',', '\n'],
+      [',', '\r\n'],
+      [',', '\r'],
+      [', ', '\r\n'],
+    ]) {
+      const bytes = Buffer.from([['id', 'a', 'b'], ...rows].map((row) => row.map(spell).join(delimiter)).join(newline))
+      const chunks = [bytes.subarray(0, 2 << 20)]
+      for (let at = 2 << 20; at < bytes.length; at += 7) chunks.push(bytes.subarray(at, at + 7))
+      for (const input of [chunks, [bytes]]) {
+        const found = await readFrom(Readable.from(input), { keyField: 'id' })
+        expect(found.error).toBeUndefined()
+        expect(found.rows.map(([, , value]) => Object.values(JSON.parse(value)))).toEqual(rows)
+      }
+    }
+  })
+
+  it.each([
+    ['id,n,kind\na,1,x\nb,2,y\nTotal,3,all', /"n" is the sum/],
+    ['id,n\na,1\nb,n/a\nc,2\ntotal,3', /"n" is the sum/],
+    ['id,n\na,"$1,200.50"\nb,-0.25\nGrand total:,"$1,200.25"', /"n" is the sum/],
+    ['id;n\na;1.200,50 €\nb;3,33 €\nSumme;1.203,84 €', /"n" is the sum/],
+    ['"id","n"\n"a","1"\n"b","2"\n"Total","3"', /"n" is the sum/],
+    ['name,id,n\na,x,1\nb,y,2\nTotal,-,3', /"n" is the sum/],
+    ['id,n\n1,5\n2,7\nTotal,2 rows', /keys above it are numbers/],
+    ['id,n,kind\na,1,x\nTotal,9,', /"kind" is empty/],
+  ])('refuses the sum in %j', async (text, message) => {
+    await expect(valuesOf(text)).rejects.toThrow(message)
+  })
+
+  it.each([
+    'id,n\na,1\nb,2\ntotal,7',
+    'id,n\na,0\nb,0\nTotal,0',
+    'id,text\nname,Name\nTotal,Gesamt\nz,Z',
+    'id,n,note\na,1,\nb,2,x\nTotal,7,',
+    'id,n\nTotal,3\na,1\nb,2',
+    'id,n\na,1\nb,2\n"Total",3',
+  ])('takes the key in %j', async (text) => {
+    expect(await valuesOf(text)).toHaveLength(3)
+  })
+})
+
 describe('bad input', () => {
   const good = '{"key":"a","value":1}\n'
   it.each([
@@ -129,6 +197,7 @@ describe('bad input', () => {
     ['2,"b\n3,c', /quote/],
     ['2,"b\n3,"c"', /quote/],
     ['Total,', /looks like a sum/],
+    ['2,b\rc', /ends in another way/],
     ['id,name', /repeats the header/],
     ['2,é', /not valid UTF-8/],
   ])('the CSV row %j', async (row, message) => {

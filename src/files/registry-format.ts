@@ -4,6 +4,7 @@ import type { RegistryCodec } from '../codecs/index.js'
 import { mapFields } from '../codecs/registry/dialect.js'
 import { type Frame, writeFrame } from '../codecs/registry/frame.js'
 import type { Format, FormatName, SchemaTag } from './format.js'
+import { jsonStyleOf } from './spelling.js'
 
 /** Avro, Protobuf and JSON Schema records are spelled as JSON, beside the id of their schema. */
 export function registryFormat(name: FormatName, codec: RegistryCodec<unknown>): Format {
@@ -25,6 +26,20 @@ export function registryFormat(name: FormatName, codec: RegistryCodec<unknown>):
     const value = codec.decode(bytes)
     return name === 'json-schema' ? codec.frameOf(bytes).body.toString() : stringifyJson(printable(value))
   }
+  /** What the bytes have beside their identity: the schema id, and how the body is spelled. */
+  const styleOf = (key: Buffer, identity: Buffer): string | undefined => {
+    try {
+      const tag = tagOf(key)
+      if (name === 'protobuf') return `${tag}`
+      // An Avro key's identity is its JSON. A map in another order does not come back from that.
+      if (name === 'avro') return encode(identity.toString(), tag).equals(key) ? `${tag}` : undefined
+      const style = jsonStyleOf(codec.frameOf(key).body)
+      return style === undefined ? undefined : `${tag} ${style}`
+    } catch (error) {
+      if (isKeyfoldError(error)) return undefined
+      throw error
+    }
+  }
   let canEncode = false
 
   return {
@@ -32,6 +47,7 @@ export function registryFormat(name: FormatName, codec: RegistryCodec<unknown>):
     codec,
     fromText: (text) => encode(text.trim()),
     toText,
+    styleOf,
     fromJson: (source, start, end, tag) => encode(source.toString('utf8', start, end), tag),
     toJson(bytes) {
       try {

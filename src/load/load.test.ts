@@ -79,6 +79,15 @@ test('the spellings of a JSON key stay one key, within a file and across files',
   expect((await stateOf('spelled', { key: json() })).size).toBe(20)
 })
 
+test('a second spelling far into a file is written as the first was', async () => {
+  const first = Array.from({ length: 10_000 }, (_, n) => ({ key: { b: n, a: 0 }, value: 1 }))
+  const second = first.map(({ key }) => ({ key: { a: 0, b: key.b + 5000 }, value: 2 }))
+  const third = second.map(({ key }) => `{"key":{"a": 0, "b": ${key.b}},"value":3}`)
+  await load('respelled', [...first, ...second, ...third], { keys: 'json', partitions: 3 })
+  await kf.topics.compact('respelled')
+  expect((await valuesInLog('respelled')).sort()).toEqual([...Array(5000).fill(1), ...Array(10_000).fill(3)])
+})
+
 test('keys that another client placed are refused until its partitioner is named', async () => {
   await load('placed', numbered(50), { partitions: 4, partitioner: 'librdkafka' })
   const error = await failureOf(load('placed', numbered(50)))

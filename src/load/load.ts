@@ -11,6 +11,7 @@ import type { Keyfold } from '../keyfold.js'
 import type { TableOptions } from '../table/open.js'
 import type { Store } from '../table/store.js'
 import { keysOnly } from '../table/stores/partial.js'
+import type { Table } from '../table/table.js'
 import type { Ledger } from './ledger.js'
 import { RowWriter, type RowWriterParts } from './row-writer.js'
 
@@ -93,25 +94,38 @@ async function writeAll(
   { keyFormat, partitioner, compression, signal, onRestoreProgress, onProgress }: LoadOptions,
 ): Promise<number> {
   const limit = await batchLimit(kf, topic, signal)
-  const table = await kf.table(topic, {
-    ...rawCodecs(keyFormat),
-    store: keysOnly(),
-    partitioner,
-    compression,
-    stopOnFailure: true,
-    signal,
-    onProgress: onRestoreProgress,
-  })
+  const openKeys = (): Promise<Table<Buffer, Buffer>> =>
+    kf.table(topic, {
+      ...rawCodecs(keyFormat),
+      store: keysOnly(),
+      partitioner,
+      compression,
+      stopOnFailure: true,
+      signal,
+      onProgress: onRestoreProgress,
+    })
+  const keysOf = (table: Table<Buffer, Buffer>) => table.follower.detach(signal) as Promise<Store<true>>
+  const table = await openKeys()
+  let reopened: Table<Buffer, Buffer> | undefined
   try {
     const writer = await table.prepareWriter(signal)
-    const held = (await table.follower.detach(signal)) as Store<true>
-    const { clock } = kf.cluster
-    const rowWriter = new RowWriter({ writer, held, keyCodec: keyFormat.codec, clock, limit, file: nameOfInput(file) })
+    const rowWriter = new RowWriter({
+      writer,
+      held: await keysOf(table),
+      async readKeys() {
+        reopened = await openKeys()
+        return keysOf(reopened)
+      },
+      keyFormat,
+      clock: kf.cluster.clock,
+      limit,
+      file: nameOfInput(file),
+    })
     const { ledger } = rowWriter
     let failure: unknown
     try {
       for await (const { rows, bytesRead, totalBytes } of batches) {
-        rowWriter.write(rows)
+        await rowWriter.write(rows)
         onProgress?.(totalBytes ? { done: bytesRead, total: totalBytes } : { done: ledger.rows, total: 0 })
         await writer.sender.drain(signal)
       }
@@ -126,7 +140,7 @@ async function writeAll(
     if (failure !== undefined) throw withOutcome(failure, await outcomeOf(ledger))
     return ledger.rows
   } finally {
-    await table.close()
+    await Promise.all([table.close(), reopened?.close()])
   }
 }
 

@@ -33,7 +33,7 @@ export async function get(cli: Cli, topic: string, keyText: string): Promise<voi
   await valueFormat.codec.prepareDecode?.(value, 0, value.length)
   if (cli.options.json) {
     const lines = new (await import('../../files/line-writer.js')).LineWriter(keyFormat, valueFormat)
-    lines.add(key, value, '', `,"partition":${partition},"offset":${offset},"timestamp":${timestamp}`)
+    lines.add(key, value, `,"partition":${partition},"offset":${offset},"timestamp":${timestamp}`)
     return cli.write(lines.take())
   }
   const text = decode(valueFormat, topic, entry)

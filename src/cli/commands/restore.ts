@@ -3,6 +3,7 @@ import { LineWriter } from '../../files/line-writer.js'
 import { rawCodecs } from '../../files/raw-codecs.js'
 import type { Copy } from '../../table/copies.js'
 import type { ReadonlyTable } from '../../table/readonly-table.js'
+import type { MemoryStore } from '../../table/stores/memory-store.js'
 import { keysOnly } from '../../table/stores/partial.js'
 import type { Cli } from '../cli.js'
 import { type MonitorOptions, monitor } from '../monitor.js'
@@ -40,9 +41,18 @@ export async function restore(cli: Cli, topic: string, options: Options): Promis
   if (store) return options.follow ? table.follower.until(() => false, cli.signal) : print(cli, lines, table.copies())
   if (options.follow) return printChanges(cli, lines, table)
   // The connection closes first, so that a `load` at the other end of a pipe can have the data folder.
-  const state = await table.follower.detach(cli.signal)
+  const state = (await table.follower.detach(cli.signal)) as MemoryStore
   await kf.close()
-  await print(cli, lines, state.scan())
+  await (lines.needsSchemas ? print(cli, lines, state.scan()) : printInPlace(cli, lines, state))
+}
+
+async function printInPlace(cli: Cli, lines: LineWriter, state: MemoryStore): Promise<void> {
+  for (const _ of state.visitLive(lines.addAt.bind(lines))) {
+    if (!lines.isFull) continue
+    await cli.write(lines.take())
+    cli.signal.throwIfAborted()
+  }
+  await cli.write(lines.take())
 }
 
 async function print(cli: Cli, lines: LineWriter, chunks: Iterable<Copy[]> | AsyncIterable<Copy[]>): Promise<void> {
@@ -67,7 +77,8 @@ async function printChanges(cli: Cli, lines: LineWriter, table: ReadonlyTable<Bu
   const flush = (): void => {
     clearImmediate(idle)
     idle = undefined
-    writing = cli.write(lines.take()).catch((error) => failure.abort(error))
+    // A copy, since more lines may come before it is written.
+    writing = cli.write(Buffer.from(lines.take())).catch((error) => failure.abort(error))
   }
   try {
     for await (const change of table.watch({ initial: true, signal })) {

@@ -1,9 +1,8 @@
-import { isUtf8 } from 'node:buffer'
 import type { Cluster } from '../../client/cluster.js'
 import { listOffsets } from '../../client/offsets.js'
 import { readTopic } from '../../client/read/read-topic.js'
 import { LineWriter } from '../../files/line-writer.js'
-import type { RecordGroup, RecordHeader } from '../../protocol/records.js'
+import type { RecordGroup } from '../../protocol/records.js'
 import type { Cli } from '../cli.js'
 
 interface Options {
@@ -24,12 +23,9 @@ export async function tail(cli: Cli, topic: string, options: Options): Promise<v
   const lines = new LineWriter(keyFormat, valueFormat)
   const print = async (partition: number, group: RecordGroup): Promise<void> => {
     for (let i = 0; i < group.count; i++) {
-      const key = group.key(i)
-      const value = group.value(i)
-      const loading = lines.prepare(key, value)
+      const loading = lines.needsSchemas && lines.prepare(group.key(i), group.value(i))
       if (loading) await loading
-      const place = `"partition":${partition},"offset":${group.offset[i]},"timestamp":${group.timestamp[i]},`
-      lines.add(key, value, place, `,"headers":${JSON.stringify(group.headers(i).map(printable))}`)
+      lines.addRecord(partition, group, i)
     }
     if (lines.isFull) await cli.write(lines.take())
   }
@@ -52,9 +48,4 @@ async function nearEnds(
     listOffsets(cluster, topic, partitions, uncommitted ? 'end' : 'stable', signal),
   ])
   return new Map([...ends].map(([partition, end]) => [partition, Math.max(starts.get(partition) ?? 0, end - last)]))
-}
-
-function printable({ name: key, value }: RecordHeader): object {
-  if (value && !isUtf8(value)) return { key, value_base64: value.toString('base64') }
-  return { key, value: value?.toString() ?? null }
 }

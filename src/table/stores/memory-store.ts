@@ -2,6 +2,7 @@ import { Pacer } from '../../base/async.js'
 import { copyBytes } from '../../base/copy-bytes.js'
 import { type IndexParts, KeyIndex } from '../../keys/key-index.js'
 import type { RecordGroup } from '../../protocol/records.js'
+import { viewOf } from '../../protocol/wire.js'
 import { type Copy, copyAt, decodeCopies, detach, encodeCopies, isChange, winnerOf, withCopy } from '../copies.js'
 import { type ChangeListener, type Checkpoint, isSpent, type KeyEntry, type Store } from '../store.js'
 
@@ -9,6 +10,14 @@ import { type ChangeListener, type Checkpoint, isSpent, type KeyEntry, type Stor
 const DEAD = 1
 /** The entry's value is a list of copies. Otherwise the entry is the key's only copy, spelled as its identity. */
 const LISTED = 2
+
+type LiveVisitor = (
+  view: DataView,
+  keyStart: number,
+  keyLength: number,
+  valueStart: number,
+  valueLength: number,
+) => void
 
 export interface MemoryParts {
   index: IndexParts
@@ -141,6 +150,27 @@ export class MemoryStore implements Store<true> {
       })
       yield chunk
     } while (cursor !== 0 && index === this.index)
+  }
+
+  /**
+   * Shows `visit` where each live key and its value lie, with no object per key. It pauses after every few hundred,
+   * and nothing may change meanwhile.
+   */
+  *visitLive(visit: LiveVisitor): Generator<void> {
+    const { index } = this
+    const visitHere = (): void => {
+      const { flags } = index
+      if (flags === 0) visit(index.view, index.keyStart, index.keyLength, index.valueStart, index.valueLength)
+      else if (!(flags & DEAD)) {
+        const { key, value } = this.#valueHere(index.key()) as Copy & { value: Buffer }
+        visit(viewOf(Buffer.concat([key, value])), 0, key.length, key.length, value.length)
+      }
+    }
+    let cursor = 0
+    do {
+      cursor = index.scan(cursor, visitHere)
+      yield
+    } while (cursor !== 0)
   }
 
   /** Every key with all its copies, in the order of the index. They are views: nothing may change meanwhile. */

@@ -56,6 +56,11 @@ test.each([
     `{ printf 'id,v\\nk'; tr '\\0' , </dev/zero; } | keyfold load t - --key id`,
     /Line 2 .*longer than 64 MiB/,
   ],
+  [
+    'the cells of a CSV row',
+    `{ printf 'id,v\\nk'; ${repeat(',', 60_000_000)}; echo; } | keyfold load t - --key id`,
+    /Line 2 .*16384 cells/,
+  ],
   ['the columns of a header', `{ printf id,; seq -s, 100000; } | keyfold load t - --key id`, /Line 1 .*16384 cells/],
   ['the fields of a JSON line', `{ printf '{'; yes '"a":1,'; } | keyfold load t - --key a`, /longer than 64 MiB/],
   [
