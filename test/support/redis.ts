@@ -7,20 +7,20 @@ export interface Redis extends AsyncDisposable {
   port: number
   kill(): Promise<void>
   /** Starts the server again on its port and folder, killing it first if it runs. */
-  restart(): Promise<void>
+  restart(moreArgs?: string[], awaited?: RegExp): Promise<void>
   stop(): Promise<void>
 }
 
 /** Starts redis-server on a free loopback port. It saves nothing unless `args` say so. */
 export async function startRedis(args: string[] = []): Promise<Redis> {
-  const port = await freePort()
+  let port = await freePort()
   const dir = tempDir('redis')
   let child: Child | undefined
 
   async function kill(): Promise<void> {
     await child?.stop('SIGKILL')
   }
-  async function restart(): Promise<void> {
+  async function restart(moreArgs: string[] = [], awaited = /Ready to accept connections/): Promise<void> {
     await kill()
     child = launch('redis-server', [
       '--bind',
@@ -32,14 +32,20 @@ export async function startRedis(args: string[] = []): Promise<Redis> {
       '--save',
       '',
       ...args,
+      ...moreArgs,
     ])
-    await child.waitForOutput(/Ready to accept connections/)
+    await child.waitForOutput(awaited)
   }
   async function stop(): Promise<void> {
     await kill()
     dir.remove()
   }
 
-  await restart()
+  await restart().catch(async (error) => {
+    // Another process may have taken the port meanwhile.
+    if (!/Address already in use/.test(error.message)) throw error
+    port = await freePort()
+    await restart()
+  })
   return { url: `redis://127.0.0.1:${port}`, port, kill, restart, stop, [Symbol.asyncDispose]: stop }
 }

@@ -37,7 +37,9 @@ export const PAGE_KEYS = 256
 
 /** One script call holds up Redis's other clients for a few milliseconds. Lua passes at most 8,000 arguments. */
 export const REDIS_CHUNK_KEYS = 2_000
-export const REDIS_CHUNK_BYTES = 2 * 1024 * 1024
+
+/** A chunk or a reply ends with the value that takes it past this: half the least that proto-max-bulk-len can be. */
+export const REDIS_CHUNK_BYTES = 512 * 1024
 
 /** How long a killed writer keeps the next one out, and how often a live one says that it lives. */
 export const REDIS_LEASE_MS = 4_000

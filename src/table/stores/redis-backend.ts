@@ -14,15 +14,15 @@ import {
   REDIS_MAX_FAILED_RESTORES,
   REDIS_RENEW_MS,
 } from './limits.js'
-import { type Argument, RedisConnection } from './redis-connection.js'
+import { type Argument, RedisConnection, type RedisServer } from './redis-connection.js'
 import { Chunk, decodeFound } from './redis-entries.js'
 import { RedisSession } from './redis-session.js'
 
 export async function openRedis(
-  { url, prefix, bufferBytes }: { url: URL; prefix: string; bufferBytes: number },
+  { prefix, bufferBytes, ...server }: RedisServer & { prefix: string; bufferBytes: number },
   { topic, signal }: { topic: string; signal: AbortSignal },
 ): Promise<OpenedStore<false>> {
-  const session = new RedisSession(await RedisConnection.to(url), prefix)
+  const session = new RedisSession(await RedisConnection.to(server), prefix)
   const backend = new RedisBackend(session)
   try {
     const { summary, isDamaged } = await backend.open(topic, outlastingALease(signal))
@@ -91,10 +91,11 @@ class RedisBackend implements Backend<false> {
   }
 
   async read(identities: Buffer[]): Promise<Copy[][]> {
-    const chunk = new Chunk()
-    for (const identity of identities) chunk.addField(identity)
-    const [found] = await this.#session.call<[Buffer[]]>('read', chunk.bytes)
-    return decodeFound(identities, found)
+    const found: Copy[][] = []
+    while (found.length < identities.length) {
+      for (const { copies } of await this.#readSome(identities.slice(found.length))) found.push(copies)
+    }
+    return found
   }
 
   entries(persist: Persist): AsyncGenerator<KeyEntry[]> {
@@ -150,6 +151,14 @@ class RedisBackend implements Backend<false> {
     return this.#session.close()
   }
 
+  /** The first of the keys, and as many more as make a short call. */
+  async #readSome(identities: Buffer[]): Promise<KeyEntry[]> {
+    const chunk = new Chunk()
+    for (let i = 0; i < identities.length && !chunk.isFull; i++) chunk.addField(identities[i])
+    const [found] = await this.#session.call<[Buffer[]]>('read', chunk.bytes)
+    return decodeFound(identities, found)
+  }
+
   async #drain(staged: number, persist: Persist): Promise<void> {
     for (let left = staged; left > 0; ) left = await this.#session.step(persist, 'drain')
   }
@@ -162,8 +171,12 @@ class RedisBackend implements Backend<false> {
       const [next, identities, found] = await persist(() =>
         this.#session.call<[Buffer, Buffer[], Buffer[]]>(operation, cursor, `${PAGE_KEYS}`),
       )
-      const entries = decodeFound(identities, found).map((copies, i) => ({ identity: identities[i], copies }))
-      yield entries.filter(({ identity }) => seen.add(identity))
+      for (let done = 0; done < identities.length; ) {
+        const rest = identities.slice(done)
+        const entries = done === 0 ? decodeFound(rest, found) : await persist(() => this.#readSome(rest))
+        done += entries.length
+        yield entries.filter(({ identity }) => seen.add(identity))
+      }
       cursor = next.toString()
     } while (cursor !== '0')
   }

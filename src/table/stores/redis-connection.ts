@@ -1,13 +1,20 @@
 import { createHash } from 'node:crypto'
+import { isIP } from 'node:net'
 import { unescape as percentDecode } from 'node:querystring'
+import { type ConnectionOptions, createSecureContext } from 'node:tls'
 import { KeyfoldError, problemOf } from '../../base/errors.js'
-import { closedError } from '../../client/faults.js'
+import { closedError, unusableTls } from '../../client/faults.js'
 import { importPeer } from '../../codecs/registry/dialect.js'
 import { REDIS_TIMEOUT_MS } from './limits.js'
 import { SCRIPT } from './redis-script.js'
 
 type Library = typeof import('@redis/client')
 export type Argument = string | Buffer
+
+export interface RedisServer {
+  url: URL
+  tls: ConnectionOptions | undefined
+}
 
 interface Client {
   readonly isOpen: boolean
@@ -20,22 +27,33 @@ const SCRIPT_SHA = createHash('sha1').update(SCRIPT).digest('hex')
 /** Replies of a server that is starting, busy, full or failing over. */
 const PASSING = /\b(LOADING|BUSY|OOM|READONLY|MASTERDOWN|NOREPLICAS|MISCONF)\b|max number of clients/
 
+/** For the first that fits the problem. */
+const REMEDIES: [RegExp, string][] = [
+  [/certificate/, "Check the store's tls option: ca for a private authority, and cert and key if Redis asks for them."],
+  [/\bcluster|MOVED|CROSSSLOT/i, 'Use a single primary. The store does not work on Redis Cluster.'],
+  [/invalid bulk length/, "Raise Redis's proto-max-bulk-len above the largest value."],
+  [/MISCONF/, "Redis can't save to its disk. See its log."],
+  [/READONLY|MASTERDOWN/, "Give the primary's address, or wait for the failover to end."],
+]
+
 /** One connection, made anew when it is needed. Each call is one attempt, and its error says whether to try again. */
 export class RedisConnection {
   /** Without credentials, and so fit for messages. */
   readonly address: string
   readonly #library: Library
   readonly #url: URL
+  readonly #tls: ConnectionOptions | undefined
   #current: { client: Client; connected: Promise<unknown> } | undefined
   #isClosed = false
 
-  static async to(url: URL): Promise<RedisConnection> {
-    return new RedisConnection(await importPeer('@redis/client', import('@redis/client')), url)
+  static async to(server: RedisServer): Promise<RedisConnection> {
+    return new RedisConnection(await importPeer('@redis/client', import('@redis/client')), server)
   }
 
-  private constructor(library: Library, url: URL) {
+  private constructor(library: Library, { url, tls }: RedisServer) {
     this.#library = library
     this.#url = url
+    this.#tls = url.protocol === 'rediss:' ? tlsOptionsFor(url, tls) : undefined
     this.address = `${url.protocol}//${url.host}${url.pathname}`
   }
 
@@ -78,7 +96,13 @@ export class RedisConnection {
 
   #connect(): { client: Client; connected: Promise<unknown> } {
     if (this.#current?.client.isOpen) return this.#current
-    const client = this.#library.createClient({ url: this.#url.href, RESP: 2, socket: { reconnectStrategy: false } })
+    const client = this.#library.createClient({
+      url: this.#url.href,
+      RESP: 2,
+      socket: { ...(this.#tls && { ...this.#tls, tls: true }), reconnectStrategy: false },
+      // The library's own is shorter than `send`'s.
+      commandOptions: { timeout: undefined },
+    })
     // Each fault also fails the calls that it affects.
     client.on('error', () => {})
     this.#current = { client, connected: client.connect() }
@@ -89,13 +113,24 @@ export class RedisConnection {
   #failure(problem: string, retriable: boolean): KeyfoldError {
     const password = percentDecode(this.#url.password)
     const reason = (password ? problem.replaceAll(password, '***') : problem).replace(/\.$/, '') || 'no connection'
+    const usualRemedy = retriable
+      ? 'Check the address, whether it takes TLS (rediss://), and that Redis is running and has memory to spare.'
+      : 'Check the password, and that the user may run scripts on keys under the prefix.'
     return new KeyfoldError(retriable ? 'STORE_UNAVAILABLE' : 'STORE_FAILED', {
       message: `Redis at ${this.address} ${retriable ? 'is unavailable' : 'refused the store'}: ${reason}.`,
-      remedy: retriable
-        ? 'Check the address, and that Redis is running and has memory to spare.'
-        : 'Check the password, and that the user may run scripts on keys under the prefix.',
+      remedy: REMEDIES.find(([pattern]) => pattern.test(problem))?.[1] ?? usualRemedy,
       details: { retriable },
     })
+  }
+}
+
+/** Neither the library nor Node names the host by itself, and hosted services find the database by it. */
+function tlsOptionsFor({ hostname }: URL, tls: ConnectionOptions = {}): ConnectionOptions {
+  const isName = !hostname.startsWith('[') && !isIP(hostname)
+  try {
+    return { servername: isName ? hostname : undefined, secureContext: createSecureContext(tls), ...tls }
+  } catch (error) {
+    throw unusableTls(error)
   }
 }
 

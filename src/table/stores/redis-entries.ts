@@ -1,5 +1,6 @@
 // The bytes that go to and come from the Redis script.
 import { type Copy, decodeCopies, encodeCopies, isForgettable, liveWinnerOf } from '../copies.js'
+import type { KeyEntry } from '../store.js'
 import type { Rewrite } from './backend.js'
 import { REDIS_CHUNK_BYTES, REDIS_CHUNK_KEYS } from './limits.js'
 import { Kind } from './redis-script.js'
@@ -56,12 +57,12 @@ export class Chunk {
   }
 }
 
-/** `found` has an index field and a plain value per key. */
-export function decodeFound(identities: Buffer[], found: Buffer[]): Copy[][] {
-  return identities.map((identity, i) => {
+/** `found` has an index field and a plain value per key, for as many of the first keys as fitted. */
+export function decodeFound(identities: Buffer[], found: Buffer[]): KeyEntry[] {
+  return identities.slice(0, found.length / 2).map((identity, i) => {
     const copies = decodeCopies(identity, found[2 * i].subarray(1))
     const winner = liveWinnerOf(copies)
     if (winner) winner.value = found[2 * i + 1]
-    return copies
+    return { identity, copies }
   })
 }

@@ -1,3 +1,5 @@
+import { REDIS_CHUNK_BYTES } from './limits.js'
+
 /** After the prefix, the store's own keys start with this. A table key that does too is moved below it. */
 export const HOME = '__keyfold__:'
 export const STATE = `${HOME}state`
@@ -46,6 +48,11 @@ end
 local function unmark()
   call('DEL', MARKER)
   call('HDEL', STATE, 'ready')
+end
+
+-- While a commit is partly applied, the marker lasts only as long as its writer.
+local function mark(isPartial)
+  if isPartial then call('SET', MARKER, 1, 'PX', leaseMs) else call('SET', MARKER, 1) end
 end
 
 local function lost()
@@ -137,20 +144,18 @@ end
 
 if state.owner ~= token or not isWhole() or tonumber(state.step) < step then return lost() end
 
--- An index field and a value per key, or nil if a live key is gone.
+-- An index field and a value for as many of the keys as make a short reply, or nil if a live key is gone.
+-- One by one, since a scan's COUNT is only a hint, and a value's size isn't known beforehand.
 local function fetch(identities)
-  local entries, found, names, places = callWith('HMGET', INDEX, identities), {}, {}, {}
+  local found, bytes = {}, 0
   for i, identity in ipairs(identities) do
-    found[2 * i - 1], found[2 * i] = entries[i] or '', ''
-    if string.byte(found[2 * i - 1]) == LIVE then
-      names[#names + 1] = nameOf(identity)
-      places[#names] = 2 * i
-    end
-  end
-  local values = callWith('MGET', nil, names)
-  for i, place in ipairs(places) do
-    if not values[i] then return nil end
-    found[place] = values[i]
+    local entry, value = call('HMGET', INDEX, identity)[1] or '', ''
+    -- Unlike GET, this takes a key of another type for a missing one.
+    if string.byte(entry) == LIVE then value = call('MGET', nameOf(identity))[1] end
+    if not value then return nil end
+    found[2 * i - 1], found[2 * i] = entry, value
+    bytes = bytes + #entry + #value
+    if bytes >= ${REDIS_CHUNK_BYTES} then break end
   end
   return found
 end
@@ -173,7 +178,7 @@ end
 
 if operation == 'renew' then
   holdLease()
-  if state.ready then call('SET', MARKER, 1) end
+  if state.ready then mark(state.pending) end
   local now = stamp()
   return {'ok', now, now == state.stamp and 0 or 1}
 end
@@ -235,7 +240,7 @@ if tonumber(state.step) == step then
   elseif operation == 'drain' then
     taken = apply(call('LINDEX', STAGED, 0) or '', function() call('LPOP', STAGED) end)
   elseif operation == 'mark' then
-    call('SET', MARKER, 1)
+    mark(false)
     call('HSET', STATE, 'ready', 1)
   elseif operation == 'unmark' then unmark()
   end
@@ -247,6 +252,8 @@ if tonumber(state.step) == step then
   call('HSET', STATE, 'step', step + 1, 'entries', call('HLEN', INDEX), 'staged', staged)
   call('HDEL', STATE, 'lost')
   if staged == 0 then call('HDEL', STATE, 'pending') end
+  local hasApplied = operation == 'drain' or (operation == 'commit' and staged > 0)
+  if hasApplied and call('HEXISTS', STATE, 'ready') == 1 then mark(staged > 0) end
   holdLease()
 end
 return {'ok', call('LLEN', STAGED)}

@@ -1,4 +1,5 @@
-import { invalidOption } from '../../base/options.js'
+import type { ConnectionOptions } from 'node:tls'
+import { checkOptions, invalidOption, type Rules, rule } from '../../base/options.js'
 import type { StoreOption } from '../store.js'
 import { type BufferOptions, bufferOption } from './options.js'
 
@@ -7,19 +8,27 @@ export interface RedisOptions extends BufferOptions {
   url: string
   /** What the name of every key starts with, such as `prefs:`. It is for this table alone. */
   prefix: string
+  /** With `rediss://`: Node's TLS options, such as `ca`, and `cert` with `key`. Certificates are verified. */
+  tls?: ConnectionOptions
 }
+
+const RULES: Rules<RedisOptions> = { url: rule.any, prefix: rule.any, tls: rule.object, bufferBytes: rule.any }
 
 /** Keeps the state in Redis, as plain keys that other services can read. Needs the package `@redis/client`. */
 export function redis(options: RedisOptions): StoreOption<false> {
   const url = urlOption(options?.url)
-  const { prefix } = options
+  checkOptions('redis()', options, RULES)
+  const { prefix, tls } = options
+  if (tls && url.protocol !== 'rediss:') {
+    throw invalidOption('The Redis store has tls settings, but its url asks for none.', 'Start the url with rediss://.')
+  }
   if (typeof prefix !== 'string' || prefix === '') {
     throw invalidOption('The Redis store was given no prefix.', "Pass one for this table alone, such as 'prefs:'.")
   }
   const bufferBytes = bufferOption(options)
   return {
     isSync: false,
-    open: async (context) => (await import('./redis-backend.js')).openRedis({ url, prefix, bufferBytes }, context),
+    open: async (context) => (await import('./redis-backend.js')).openRedis({ url, tls, prefix, bufferBytes }, context),
   }
 }
 

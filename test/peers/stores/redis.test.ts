@@ -231,7 +231,8 @@ describe('a loss', () => {
 
   test('in every restore is an error, not an endless loop', async () => {
     await write(big)
-    await client.configSet({ 'maxmemory-policy': 'allkeys-lru', maxmemory: '3mb' })
+    await client.configSet({ 'maxmemory-policy': 'allkeys-lru' })
+    await client.configSet({ maxmemory: '3mb' })
     await expect(open()).rejects.toMatchObject({ code: expect.stringMatching(/^STORE_(FULL|FOREIGN|UNAVAILABLE)$/) })
   })
 })
