@@ -1,17 +1,11 @@
 import { expect, test, vi } from 'vitest'
-import { openTestStore, testLog } from '../../test/support/log.js'
-import { Attribute, MarkerType } from '../protocol/batch.js'
+import { inTransaction, openTestStore, testLog } from '../../test/support/log.js'
+import { MarkerType } from '../protocol/batch.js'
 import { Disk } from './disk.js'
 
 vi.mock('./limits.js', async (real) => ({ ...(await real()), ABORTED_PER_FILE: 10, ABORTED_WINDOW_OFFSETS: 16 }))
 
 const STATE = '/data/t-0/state.json'
-const inTransaction = (producerId, baseSequence) => ({
-  producerId,
-  producerEpoch: 0,
-  baseSequence,
-  attributes: Attribute.transactional,
-})
 
 /** 95 short aborted transactions between committed ones, all inside a long one that is aborted too. */
 async function logOfAborts(configs = {}) {

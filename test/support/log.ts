@@ -35,6 +35,13 @@ export function batchOf(records: string[], header: BatchHeader & { timestamp?: n
   return builder.finish(header)
 }
 
+export const inTransaction = (producerId: number, baseSequence = 0) => ({
+  producerId,
+  producerEpoch: 0,
+  baseSequence,
+  attributes: batch.Attribute.transactional,
+})
+
 /** No background work, and segments of any size. */
 export const openTestStore = (options: Partial<LogStoreOptions>) =>
   openLogStore({ dir: '/data', minSegmentBytes: 14, ...options, cleaner: { intervalMs: 0, ...options.cleaner } })

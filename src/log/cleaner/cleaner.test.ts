@@ -2,21 +2,23 @@ import { readdirSync, readFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { setTimeout } from 'node:timers/promises'
 import { describe, expect, test } from 'vitest'
-import { batchOf, openTestStore, readBatches, readCommitted, START_MS, testLog } from '../../../test/support/log.js'
+import {
+  batchOf,
+  inTransaction,
+  openTestStore,
+  readBatches,
+  readCommitted,
+  START_MS,
+  testLog,
+} from '../../../test/support/log.js'
 import { tempDir } from '../../../test/support/paths.js'
 import { waitFor } from '../../../test/support/wait.js'
-import { Attribute, MarkerType } from '../../protocol/batch.js'
+import { MarkerType } from '../../protocol/batch.js'
 import { BatchBuilder } from '../../protocol/batch-builder.js'
 import { COMPRESSIONS, prepareCompression } from '../../protocol/compression.js'
 
 const compact = { 'cleanup.policy': 'compact' }
 const DAY_MS = 86_400_000
-const inTransaction = (producerId: number, baseSequence = 0) => ({
-  producerId,
-  producerEpoch: 0,
-  baseSequence,
-  attributes: Attribute.transactional,
-})
 
 /** Every byte under the folder. */
 function onDisk(dir: string): string {

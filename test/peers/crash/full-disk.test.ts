@@ -5,7 +5,7 @@ import { Code } from '../../../src/protocol/codes.js'
 import { DeleteTopics } from '../../../src/protocol/messages/index.js'
 import { builtCli } from '../../support/cli.js'
 import { tempDir } from '../../support/paths.js'
-import { launch } from '../../support/process.js'
+import { launch, run } from '../../support/process.js'
 import { batchOf, rawClient } from '../../support/raw-client.js'
 
 async function serveWithin(dir: string, blocks: number | 'unlimited') {
@@ -45,3 +45,19 @@ test('a full disk fails the write, damages nothing, and still lets the broker st
   expect(await freed.client.readAll('kept')).toEqual([...acknowledged, `${acknowledged.length} next=${value}`])
   expect(readdirSync(dir.path, { recursive: true }).filter((name) => /spare|\.cut$/.test(String(name)))).toEqual([])
 })
+
+test.each([0, 100])(
+  'an embedded load with %i blocks of room fails with the cause, and not by timing out',
+  async (blocks) => {
+    using dir = tempDir('full')
+    const load = [process.execPath, await builtCli(), 'load', 't', '-', '--data', dir.path, '--partitions', '1']
+    const row = (value: string) => `${JSON.stringify({ key: 'k', value })}\n`
+    await run(load[0], load.slice(1), { input: row('first') })
+    const { stderr } = await run('sh', ['-c', `ulimit -f ${blocks} && exec "$@"`, 'sh', ...load], {
+      input: row('x'.repeat(3000)).repeat(1000),
+      allowFailure: true,
+    })
+    expect(stderr).toContain('EFBIG')
+    expect(stderr).not.toContain('in time')
+  },
+)
