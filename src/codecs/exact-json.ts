@@ -1,17 +1,11 @@
-import { createRequire } from 'node:module'
 import { KeyfoldError, problemOf } from '../base/errors.js'
+import { lazyModule } from '../base/lazy.js'
 import { cannotEncode, describeValue } from './errors.js'
 import { MAX_JSON_DEPTH, MAX_NUMBER_DIGITS } from './limits.js'
 
 type Fields = Record<string, unknown>
 
-let losslessJson: typeof import('lossless-json') | undefined
-
-/** Loaded on first use, which most programs never reach. */
-function lossless(): typeof import('lossless-json') {
-  losslessJson ??= createRequire(import.meta.url)('lossless-json') as typeof import('lossless-json')
-  return losslessJson
-}
+const lossless = lazyModule<typeof import('lossless-json')>('lossless-json')
 
 /** Finds every number inside an object or array that can exceed 2^53, and perhaps some text inside strings. */
 const LARGE_NUMBER = /[:,[]\s*(-?(?:\d{16,}|\d+(?=[.eE]))(?:\.\d+)?(?:[eE][+-]?\d+)?)(?=[\s,\]}])/g

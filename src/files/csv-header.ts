@@ -1,5 +1,5 @@
 import { type CsvDialect, firstRecord } from './csv-records.js'
-import { badRow, listNames } from './errors.js'
+import { badRow, listNames, notUtf8 } from './errors.js'
 import { MAX_TITLE_ROWS } from './limits.js'
 import { isSameName } from './rows.js'
 
@@ -55,6 +55,7 @@ export function findHeader(head: Buffer, keyNames: string[]): CsvHeader {
     linesAbove.push(rest)
   }
   if (loneName) return loneName
+  if (widest.some((name) => name.includes('\ufffd'))) throw notUtf8()
   throw badRow(
     `No header names a column ${JSON.stringify(keyNames[0])}. The columns seem to be ${listNames(widest)}.`,
     'Name the key column with --key.',

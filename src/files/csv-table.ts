@@ -5,7 +5,7 @@ import { isQuoted } from './csv-records.js'
 import { TotalsGuard } from './csv-totals.js'
 import { badRow, listNames } from './errors.js'
 import type { Format } from './format.js'
-import { type FieldLayout, findName, type Row, type RowOptions, recordLayout } from './rows.js'
+import { type FieldLayout, findName, isSameName, type Row, type RowOptions, recordLayout } from './rows.js'
 
 interface Layout {
   keyIndex: number
@@ -52,6 +52,7 @@ export class CsvTable {
     if (cells.length !== this.width || this.hasGaps) this.checkShape(cells)
     if (this.isHeader(cells))
       throw badRow('The row repeats the header.', 'Remove it, or load the joined files one by one.')
+    if (this.rawAbove === '') this.checkFirstRow(cells, raw)
     if (this.checksKeys) checkKey(cells[this.layout.keyIndex], raw)
     this.totals.check(cells, this.isQuotedAlone)
     return this.layout.makeRow(cells, line)
@@ -61,9 +62,22 @@ export class CsvTable {
   private readonly isQuotedAlone = (index: number): boolean =>
     isQuoted(this.cells[index], this.raw) && !isQuoted(this.cellsAbove[index], this.rawAbove)
 
+  /** A title such as `Sorted by,id` names the key column too. The real header then comes as the first row. */
+  private checkFirstRow(cells: string[], raw: string): void {
+    const { keyIndex } = this.layout
+    const name = this.header[keyIndex]
+    const isNamed = (cell: string, index: number): boolean =>
+      index !== keyIndex && isSameName(cell, name) && !isQuoted(cell, raw)
+    if (keyIndex === 0 || !cells.some(isNamed)) return
+    throw badRow(
+      `Both this line and the one above name ${listNames([name])}, so either could be the header.`,
+      'Remove the title, or put that cell in quotes if this row is data.',
+    )
+  }
+
   private isHeader(cells: string[]): boolean {
     const { header } = this
-    for (let i = 0; i < this.width; i++) if (header[i] && cells[i].trim() !== header[i]) return false
+    for (let i = 0; i < this.width; i++) if (header[i] && !isSameName(cells[i], header[i])) return false
     return true
   }
 
@@ -132,7 +146,13 @@ function checkKey(key: string, raw: string): void {
       'Remove the space, or put the key in quotes to keep it.',
     )
   }
-  if (key[key.length - 3] === '+' && /^\d([.,]\d+)?E\+\d\d$/.test(key) && !isQuoted(key, raw)) {
+  if (key.startsWith('="') && key.endsWith('"') && !isQuoted(key, raw)) {
+    throw badRow(
+      `The key ${key.slice(0, 40)} looks like a formula that keeps a number as text in a spreadsheet.`,
+      'Remove the = and the quotes, or quote the whole cell and double its quotes if they are meant.',
+    )
+  }
+  if (key.includes('+') && /^\d([.,]\d+)?E\+\d{2,3}$/i.test(key) && !isQuoted(key, raw)) {
     throw badRow(
       `The key ${key} looks like a long number that a spreadsheet has rounded.`,
       'Export the column as text, or put the key in quotes if it is right.',

@@ -5,8 +5,10 @@ export function badRow(message: string, remedy: string): KeyfoldError {
   return new KeyfoldError('INVALID_ROW', { message, remedy })
 }
 
+export const SAVE_AS_UTF8 = 'Save the file as UTF-8 (in a spreadsheet: "CSV UTF-8").'
+
 export function notUtf8(): KeyfoldError {
-  return badRow('The text is not valid UTF-8.', 'Save the file as UTF-8 (in a spreadsheet: "CSV UTF-8").')
+  return badRow('The text is not valid UTF-8.', SAVE_AS_UTF8)
 }
 
 export function rowTooLong(limit: number): KeyfoldError {

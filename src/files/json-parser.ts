@@ -13,11 +13,10 @@ import {
 } from './json-scanner.js'
 import { MAX_ROW_BYTES, READ_BYTES } from './limits.js'
 import type { Row, RowOptions, RowParser } from './rows.js'
+import { BYTE_ORDER_MARK } from './source.js'
 
 /** Between rows: outside an array, or in one after its opening bracket, a row or a comma. */
 type Place = 'outside' | 'opened' | 'row' | 'comma'
-
-const BYTE_ORDER_MARK = Buffer.from('\ufeff')
 
 /** Reads JSON objects that follow each other, on a line each or spread over several, or that are in arrays. */
 export class JsonParser implements RowParser {

@@ -198,6 +198,9 @@ describe('bad input', () => {
     ['2,"b\n3,"c"', /quote/],
     ['Total,', /looks like a sum/],
     ['2,b\rc', /ends in another way/],
+    ['1e+05,b', /spreadsheet has rounded/],
+    ['="007",b', /formula/],
+    ['ID,Name', /repeats the header/],
     ['id,name', /repeats the header/],
     ['2,é', /not valid UTF-8/],
   ])('the CSV row %j', async (row, message) => {
@@ -209,6 +212,8 @@ describe('bad input', () => {
   it.each([
     ['sku;name\n1;a', /columns seem to be "sku", "name"/],
     ['field,type\nname,text\nid,int\nage,int', /named on line 3, but the lines above/],
+    ['Sorted by,id\nid,name\n1,a', /either could be the header/],
+    [latin1('idé,name\n1,a'), /not valid UTF-8/],
     ['ID,Id\n1,2', /could mean any of "ID", "Id"/],
     ['id,a,a\n1,2,3', /"a" more than once/],
     ['id,,b\n1,2,3', /Column 2 has data/],

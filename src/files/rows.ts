@@ -26,7 +26,9 @@ export interface RowParser {
 
 /** Whether two names differ at most in letter case and surrounding space. */
 export function isSameName(a: string, b: string): boolean {
-  return a.trim().toLowerCase() === b.trim().toLowerCase()
+  const first = a.trim()
+  const second = b.trim()
+  return first.length === second.length && first.toLowerCase() === second.toLowerCase()
 }
 
 /** Which of a row's fields or columns is meant by `wanted`, or -1. The exact spelling wins. */

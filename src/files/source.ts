@@ -3,11 +3,11 @@ import { stat } from 'node:fs/promises'
 import { addAbortSignal, pipeline, Readable } from 'node:stream'
 import { createGunzip } from 'node:zlib'
 import { KeyfoldError, problemOf } from '../base/errors.js'
+import { SAVE_AS_UTF8 } from './errors.js'
 import { READ_BYTES } from './limits.js'
 
 const GZIP = Buffer.from('1f8b', 'hex')
-const BYTE_ORDER_MARK = Buffer.from('\ufeff')
-const SAVE_AS_UTF8 = 'Save it as UTF-8 (in a spreadsheet: "CSV UTF-8").'
+export const BYTE_ORDER_MARK = Buffer.from('\ufeff')
 
 /** Files that people mistake for text, by their first bytes. */
 const NOT_UTF8: [signature: RegExp, what: string][] = [
