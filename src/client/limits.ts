@@ -30,6 +30,9 @@ export const MAX_IN_FLIGHT = 5
 /** Half of Kafka's default `max.message.bytes`. A batch that a topic finds too large is split. */
 export const BATCH_BYTES = MiB / 2
 
+/** From this size on, a batch's memory is reused and it is compressed on another thread. Below it neither pays. */
+export const BULK_BATCH_BYTES = 32 * 1024
+
 export const PRODUCE_REQUEST_BYTES = 4 * MiB
 
 /** A broker answers a larger request by closing the connection, which looks like a fault that may pass. */

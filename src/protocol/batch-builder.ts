@@ -9,6 +9,8 @@ export interface BatchHeader {
   leaderEpoch?: number
   /** See `prepareCompression`. */
   compression?: Compression
+  /** The builder's `records` in that compression, if the caller has them. */
+  compressed?: Buffer
   /** `Attribute` bits other than the codec. */
   attributes?: number
   /** Defaults to the last record's. The cleaner keeps the original's. */
@@ -27,6 +29,8 @@ function zigzag(value: number): number {
 }
 
 function varintSize(value: number): number {
+  if (value >= -64 && value < 64) return 1
+  if (value >= -8192 && value < 8192) return 2
   let size = 1
   for (let rest = zigzag(value); rest >= 128; rest /= 128) size++
   return size
@@ -47,8 +51,19 @@ export class BatchBuilder {
   #maxTimestamp = -1
   #lastOffsetDelta = -1
 
-  constructor(capacity = 1024) {
-    this.#buffer = Buffer.allocUnsafe(Math.max(capacity, BATCH_HEADER_BYTES))
+  /** Takes a capacity, or memory that has room for a batch's header. */
+  constructor(memory: number | Buffer = 1024) {
+    this.#buffer = typeof memory === 'number' ? Buffer.allocUnsafe(Math.max(memory, BATCH_HEADER_BYTES)) : memory
+  }
+
+  /** All that it holds or may write to. */
+  get memory(): Buffer {
+    return this.#buffer
+  }
+
+  /** The part that is compressed. */
+  get records(): Buffer {
+    return this.#buffer.subarray(BATCH_HEADER_BYTES, this.#at)
   }
 
   /** The size so far, uncompressed. */
@@ -104,7 +119,7 @@ export class BatchBuilder {
     if (compression !== 'none') {
       batch = Buffer.concat([
         batch.subarray(0, BATCH_HEADER_BYTES),
-        compress(compression, batch.subarray(BATCH_HEADER_BYTES)),
+        header.compressed ?? compress(compression, this.records),
       ])
     }
     const view = viewOf(batch)
@@ -149,9 +164,14 @@ export class BatchBuilder {
   }
 
   #varint(value: number): void {
-    let rest = zigzag(value)
-    for (; rest >= 128; rest = Math.floor(rest / 128)) this.#buffer[this.#at++] = (rest & 0x7f) | 0x80
-    this.#buffer[this.#at++] = rest
+    const buffer = this.#buffer
+    let at = this.#at
+    let wide = zigzag(value)
+    for (; wide >= 2 ** 31; wide = Math.floor(wide / 128)) buffer[at++] = (wide & 0x7f) | 0x80
+    let rest = wide | 0
+    for (; rest >= 128; rest >>= 7) buffer[at++] = rest | 0x80
+    buffer[at++] = rest
+    this.#at = at
   }
 
   #field(bytes: Uint8Array | null): void {

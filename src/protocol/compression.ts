@@ -1,3 +1,4 @@
+import { promisify } from 'node:util'
 import { KeyfoldError, problemOf } from '../base/errors.js'
 import { lazyModule } from '../base/lazy.js'
 import { MAX_DECOMPRESSED_BYTES } from './limits.js'
@@ -114,6 +115,14 @@ const CODECS: Record<Compression, { compress: Transform; decompress: Transform }
 
 export function compress(compression: Compression, data: Buffer): Buffer {
   return CODECS[compression].compress(data)
+}
+
+/** The codecs that can compress on Node's thread pool. zstd can't, as it is WebAssembly. */
+export const COMPRESS_ASIDE: Partial<Record<Compression, (data: Buffer) => Promise<Buffer>>> = {
+  // In one piece, since each piece waits for a turn of the event loop.
+  gzip: (data) => promisify(zlib().gzip)(data, { chunkSize: Math.max(data.length, 1024) }),
+  snappy: (data) => snappy().compress(data),
+  lz4: (data) => lz4().compressFrame(data),
 }
 
 export function decompress(compression: Compression, data: Buffer): Buffer {

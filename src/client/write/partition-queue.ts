@@ -94,10 +94,20 @@ export class PartitionQueue {
   }
 
   get canSend(): boolean {
+    return this.#sent < this.#due && !this.#batches[this.#sent].isCompressing
+  }
+
+  /** Starts to compress the batches that could be sent now. Those that need another thread then wait for `onDone`. */
+  compressAside(onDone: () => void): void {
+    for (let i = this.#sent; i < this.#due; i++) this.#batches[i].compressAside(this.#owner.compression, onDone)
+  }
+
+  /** How many of the oldest batches may be on their way at once. */
+  get #due(): number {
     // A broker takes any sequence from a producer that it doesn't know, so a second batch could overtake a lost first.
     const silentMs = (this.#batches.at(0)?.createdAt ?? 0) - this.#acknowledgedAt
     const window = this.#isKnownToBroker && silentMs < PRODUCER_IDLE_MS ? MAX_IN_FLIGHT : 1
-    return !this.#fault && !this.isWaiting && this.#sent < Math.min(window, this.#batches.length)
+    return this.#fault || this.isWaiting ? 0 : Math.min(window, this.#batches.length)
   }
 
   /** The next batch, encoded. Report its outcome with `acknowledge` or `refuse`. */

@@ -1,23 +1,44 @@
 import { deferred } from '../../base/async.js'
 import { BatchBuilder, type BatchHeader } from '../../protocol/batch-builder.js'
+import { COMPRESS_ASIDE, type Compression } from '../../protocol/compression.js'
 import { RecordCursor, RecordGroup } from '../../protocol/records.js'
 import { viewOf } from '../../protocol/wire.js'
+import { BULK_BATCH_BYTES } from '../limits.js'
 
 type OffsetFinder = (index: number) => number | Promise<number>
+
+/**
+ * The memory of acknowledged batches. New memory costs a page fault for every 4 KiB, and drives full garbage
+ * collections. It is held weakly, so that a writer that rests keeps none.
+ */
+let spares: WeakRef<Buffer[]> | undefined
+
+function memoryFor(capacity: number): Buffer | number {
+  if (capacity < BULK_BATCH_BYTES) return capacity
+  const spare = spares?.deref()?.pop()
+  // With headroom, so that it fits the next batch of about this size too.
+  return spare && spare.length >= capacity && spare.length <= 8 * capacity ? spare : capacity + (capacity >> 2)
+}
+
+function keepForReuse(memory: Buffer): void {
+  if (memory.length >= BULK_BATCH_BYTES && !spares?.deref()?.push(memory)) spares = new WeakRef([memory])
+}
 
 /** Records on their way to one partition. They share one promise, so that bulk writers pay for none per record. */
 export class PendingBatch {
   readonly builder: BatchBuilder
   readonly createdAt: number
-  /** Sent at least once, and so closed to further records. */
+  /** Being compressed, or sent at least once, and so closed to further records. */
   isSealed = false
   /** An attempt ended without saying whether the broker wrote it. */
   mayBeWritten = false
+  isCompressing = false
+  #compressed: Buffer | undefined
   #encoded: { identity: string; bytes: Buffer } | undefined
   readonly #outcome = deferred<OffsetFinder>()
 
   constructor(capacity: number, createdAt: number = performance.now()) {
-    this.builder = new BatchBuilder(capacity)
+    this.builder = new BatchBuilder(memoryFor(capacity))
     this.createdAt = createdAt
   }
 
@@ -26,14 +47,33 @@ export class PendingBatch {
     return this.#outcome.promise.then((find) => find(index))
   }
 
+  /** Starts to compress a large batch on another thread, unless it is sealed. */
+  compressAside(compression: Compression, onDone: () => void): void {
+    const compress = COMPRESS_ASIDE[compression]
+    if (!compress || this.isSealed || this.builder.size < BULK_BATCH_BYTES) return
+    this.isSealed = this.isCompressing = true
+    const finish = (compressed?: Buffer): void => {
+      this.#compressed = compressed
+      this.isCompressing = false
+      onDone()
+    }
+    // After a failure, `encode` compresses it.
+    compress(this.builder.records).then(finish, () => finish())
+  }
+
   encode(header: BatchHeader): Buffer {
     this.isSealed = true
     const identity = `${header.producerId}:${header.producerEpoch}:${header.baseSequence}`
-    if (this.#encoded?.identity !== identity) this.#encoded = { identity, bytes: this.builder.finish(header) }
+    if (this.#encoded?.identity !== identity) {
+      this.#encoded = { identity, bytes: this.builder.finish({ ...header, compressed: this.#compressed }) }
+      this.#compressed = undefined
+    }
     return this.#encoded.bytes
   }
 
+  /** After this, the builder's bytes are another batch's. */
   acknowledge(baseOffset: number): void {
+    keepForReuse(this.builder.memory)
     this.#outcome.resolve((index) => baseOffset + index)
   }
 

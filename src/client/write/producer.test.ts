@@ -1,3 +1,4 @@
+import { createHash } from 'node:crypto'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { readAll } from '../../../test/support/read-all.js'
@@ -25,6 +26,26 @@ test.each(COMPRESSIONS)('writes keys, tombstones, headers and timestamps with %s
     { key: 'user-42', value: null },
   ])
 })
+
+test.each(COMPRESSIONS)(
+  'large batches with %s arrive whole and once, through splits and faults',
+  async (compression) => {
+    await using env = await setUp({ partitions: 2, config: { 'max.message.bytes': 40_000 } })
+    const producer = env.kf.producer({ compression })
+    const values = Array.from({ length: 3000 }, (_, i) => createHash('sha512').update(`${i}`).digest('hex'))
+    const sent = []
+    env.broker.faults.loseNextAck()
+    env.broker.faults.failNext('Produce', 'NOT_ENOUGH_REPLICAS')
+    for (const [i, value] of values.entries()) {
+      sent.push(producer.send({ topic: 't', partition: i >> 11, key: 'k', value }))
+      // Later batches are built, in the memory of acknowledged ones, while earlier ones are on their way.
+      if (i % 700 === 699) await sent[i - 699]
+    }
+    await Promise.all(sent)
+    expect(env.broker.faults.pending).toBe(0)
+    expect((await readAll(env.kf, 't')).map(({ value }) => JSON.parse(value))).toEqual(values)
+  },
+)
 
 test('places keys by name, by function or as told', async () => {
   await using env = await setUp({ partitions: 12 })

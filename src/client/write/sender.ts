@@ -171,6 +171,7 @@ export class Sender implements QueueOwner {
     for (const queue of this.#active) {
       if (aborted) queue.failAll(reason)
       if (queue.isEmpty) this.#active.delete(queue)
+      queue.compressAside(() => this.#schedule())
       if (!queue.canSend) continue
       const leader = this.#cluster.leaderOf(this.#cluster.knownTopic(queue.topic), queue.partition)
       if (!queue.identity || (this.isTransactional && !queue.isInTransaction)) unprepared.push(queue)
