@@ -2,6 +2,7 @@ import type { Fetched } from '../client/read/fetched.js'
 import type { Codec } from '../codecs/codec.js'
 import type { RecordGroup } from '../protocol/records.js'
 import { type Copy, copyAt } from './copies.js'
+import { identityOf } from './key-rules.js'
 import type { Store } from './store.js'
 
 export interface Codecs {
@@ -79,7 +80,7 @@ export class Intake {
     for (let i = 0; i < group.count; i++) {
       if (group.keyLength[i] < 0) continue
       const copy = copyAt(group, i, partition)
-      this.#store.put(codec.canonical?.(copy.key) ?? copy.key, copy)
+      this.#store.put(identityOf(codec, copy.key), copy)
     }
   }
 

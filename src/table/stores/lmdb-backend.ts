@@ -1,6 +1,5 @@
 import { type Database, open, type RootDatabase } from 'lmdb'
 import { Pacer } from '../../base/async.js'
-import type { Lock } from '../../base/disk.js'
 import type { KeyIndex } from '../../keys/key-index.js'
 import { type Copy, isForgettable } from '../copies.js'
 import type { KeyEntry, OpenedStore } from '../store.js'
@@ -9,7 +8,7 @@ import { BufferedStore } from './buffered-store.js'
 import { diskFault } from './errors.js'
 import { LMDB_STEP_KEYS, PAGE_KEYS } from './limits.js'
 import { copiesIn, decodeEntry, encodeEntry, entryAt, isSmall, keyAt, keyOf } from './lmdb-entries.js'
-import { claimFolder } from './lmdb-folder.js'
+import { claimFolder, type Folder } from './lmdb-folder.js'
 
 const SUMMARY = 'summary'
 /** Present while the staged changes belong to the saved summary. */
@@ -31,9 +30,9 @@ type Binary = Database<Buffer, Buffer>
 export async function openLmdb(dir: string, bufferBytes: number): Promise<OpenedStore<true>> {
   let held: { close(): Promise<void> } | undefined
   try {
-    const { seed, lock } = await claimFolder(dir)
-    held = lock
-    const backend = new LmdbBackend(dir, seed, lock, bufferBytes)
+    const folder = await claimFolder(dir)
+    held = folder
+    const backend = new LmdbBackend(dir, folder, bufferBytes)
     held = backend
     await backend.settleStaged()
     const { summary } = backend
@@ -47,7 +46,7 @@ export async function openLmdb(dir: string, bufferBytes: number): Promise<Opened
 class LmdbBackend implements Backend<true> {
   readonly seed: number
   readonly #dir: string
-  readonly #lock: Lock
+  readonly #folder: Folder
   readonly #root: RootDatabase
   readonly #entries: Binary
   /** The keys in `#entries` that have only tombstones. */
@@ -58,11 +57,11 @@ class LmdbBackend implements Backend<true> {
   /** One transaction takes the whole commit, and is open. */
   #isWritingWhole = false
 
-  constructor(dir: string, seed: number, lock: Lock, bufferBytes: number) {
+  constructor(dir: string, folder: Folder, bufferBytes: number) {
     this.#bufferBytes = bufferBytes
-    this.seed = seed
+    this.seed = folder.seed
     this.#dir = dir
-    this.#lock = lock
+    this.#folder = folder
     // With batches by turn of the event loop, a failed commit also rejects a promise that nobody can handle.
     this.#root = open({ path: dir, noSubdir: false, eventTurnBatching: false })
     this.#entries = this.#root.openDB('entries', { encoding: 'binary', keyEncoding: 'binary' })
@@ -141,8 +140,9 @@ class LmdbBackend implements Backend<true> {
       // Closing waits for the last commit to be flushed, which one that failed never is.
       await this.#reporting(this.#root.transaction(() => {}))
       await this.#root.close()
+      await this.#reporting(this.#folder.noteSize())
     } finally {
-      await this.#lock.close()
+      await this.#folder.close()
     }
   }
 

@@ -1,7 +1,7 @@
 import { randomInt } from 'node:crypto'
+import { statSync } from 'node:fs'
 import { mkdir, readdir, readFile } from 'node:fs/promises'
 import { join } from 'node:path'
-import type { Lock } from '../../base/disk.js'
 import { storeForeign, storeNewer } from './errors.js'
 import { lock, replaceFile, TEMPORARY } from './files.js'
 
@@ -9,37 +9,60 @@ import { lock, replaceFile, TEMPORARY } from './files.js'
 const FORMAT = 1
 const LABEL = 'keyfold-store.json'
 const LOCK = 'keyfold-store.lock'
+const DATA = 'data.mdb'
 /** What a folder may hold before it is labelled: a first opening's leftovers, and what a new volume comes with. */
 const HARMLESS = new Set([LOCK, LABEL + TEMPORARY, 'lost+found'])
 
+interface Label {
+  seed: number
+  /** The data file's size at the last close. It never shrinks, and a read past its end would kill the process. */
+  dataBytes?: number
+}
+
+export interface Folder {
+  seed: number
+  /** Call once LMDB has flushed and closed its file. */
+  noteSize(): Promise<void>
+  close(): Promise<void>
+}
+
 /** Locks the folder, and makes it a store if it is empty. */
-export async function claimFolder(dir: string): Promise<{ seed: number; lock: Lock }> {
+export async function claimFolder(dir: string): Promise<Folder> {
   await mkdir(dir, { recursive: true })
   // Before the lock too, whose file must not land in somebody else's folder.
-  await readSeed(dir)
+  await readLabel(dir)
   const held = await lock(join(dir, LOCK), dir)
   try {
-    let seed = await readSeed(dir)
-    if (seed === undefined) {
-      seed = randomInt(2 ** 31)
-      await replaceFile(join(dir, LABEL), [Buffer.from(`${JSON.stringify({ format: FORMAT, seed })}\n`)])
+    const label = await readLabel(dir)
+    const { seed, dataBytes = 0 } = label ?? { seed: randomInt(2 ** 31) }
+    const sizeNow = (): number => statSync(join(dir, DATA), { throwIfNoEntry: false })?.size ?? 0
+    const size = sizeNow()
+    if (size > 0 && size < dataBytes) throw new Error(`${DATA} is cut short, at ${size} of ${dataBytes} bytes`)
+    // Without a data file, the store starts anew.
+    if (!label || size < dataBytes) await writeLabel(dir, { seed })
+    const noteSize = async (): Promise<void> => {
+      if (size === 0 || sizeNow() !== dataBytes) await writeLabel(dir, { seed, dataBytes: sizeNow() })
     }
-    return { seed, lock: held }
+    return { seed, noteSize, close: () => held.close() }
   } catch (error) {
     await held.close()
     throw error
   }
 }
 
-async function readSeed(dir: string): Promise<number | undefined> {
+function writeLabel(dir: string, label: Label): Promise<void> {
+  return replaceFile(join(dir, LABEL), [Buffer.from(`${JSON.stringify({ format: FORMAT, ...label })}\n`)])
+}
+
+async function readLabel(dir: string): Promise<Label | undefined> {
   const names = await readdir(dir)
   if (!names.includes(LABEL)) {
     const other = names.find((name) => !HARMLESS.has(name))
     if (other === undefined) return undefined
     throw storeForeign(`${dir} is not a keyfold store, and holds "${other}".`, 'Name an empty or new folder.')
   }
-  const { format, seed } = JSON.parse(await readFile(join(dir, LABEL), 'utf8'))
+  const { format, ...label } = JSON.parse(await readFile(join(dir, LABEL), 'utf8'))
   if (format > FORMAT) throw storeNewer(dir, format, FORMAT)
-  if (format !== FORMAT || !Number.isInteger(seed)) throw new Error(`${LABEL} is damaged`)
-  return seed
+  if (format !== FORMAT || !Number.isInteger(label.seed)) throw new Error(`${LABEL} is damaged`)
+  return label
 }

@@ -1,4 +1,4 @@
-import { readdirSync, writeFileSync } from 'node:fs'
+import { readdirSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { setImmediate as nextTurn } from 'node:timers/promises'
 import { afterEach, beforeEach, expect, test } from 'vitest'
@@ -33,13 +33,31 @@ test.each([
 
 test('a data file that is not one is an error', async () => {
   await (await open()).store.close()
-  writeFileSync(join(dir.path, 'data.mdb'), Buffer.alloc(65_536, 7))
+  writeFileSync(join(dir.path, 'data.mdb'), Buffer.alloc(1 << 20, 7))
   await expect(open()).rejects.toMatchObject({ code: 'STORE_FAILED' })
 })
 
-test.each([{ dir: '' }, { dir: undefined }, { dir: 'x', bufferBytes: 0 }])('%j is refused', (options) => {
-  expect(() => lmdb(options)).toThrow(expect.objectContaining({ code: 'INVALID_OPTION' }))
+test('a data file that is cut short, as by a broken copy, is an error, and one that is deleted is a new start', async () => {
+  const { store } = await open()
+  for (let i = 0; i < 5000; i++) put(store, `${i}`, 'v')
+  await store.close(checkpointAt(1))
+  const file = join(dir.path, 'data.mdb')
+  truncateSync(file, statSync(file).size / 2)
+  await expect(open()).rejects.toMatchObject({ code: 'STORE_FAILED', message: expect.stringContaining('cut short') })
+  rmSync(file)
+  for (const _time of [1, 2]) {
+    const { store: empty, checkpoint } = await open()
+    expect([empty.size, checkpoint]).toEqual([0, undefined])
+    await empty.close()
+  }
 })
+
+test.each([{ dir: '' }, { dir: undefined }, { dir: 'x', bufferBytes: 0 }, { dir: 'x', mapSize: 1 }])(
+  '%j is refused',
+  (options) => {
+    expect(() => lmdb(options)).toThrow(expect.objectContaining({ code: 'INVALID_OPTION' }))
+  },
+)
 
 test('one table at a time has the folder, whose name may have a dot', async () => {
   const options = { dir: join(dir.path, 'new/prefs.v1') }
