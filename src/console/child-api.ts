@@ -47,7 +47,8 @@ export class ChildApi implements Api {
 
   #start(): ChildProcess {
     const { script, args, setup } = this.#program
-    const child = fork(script, args, { execArgv: [], stdio: ['ignore', 'ignore', 'inherit', 'ipc'] })
+    // Without V8's helper threads it takes one core at most, and so leaves the broker another.
+    const child = fork(script, args, { execArgv: ['--single-threaded'], stdio: ['ignore', 'ignore', 'inherit', 'ipc'] })
     const end = (): void => {
       if (this.#child !== child) return
       this.#child = undefined

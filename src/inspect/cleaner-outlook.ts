@@ -4,31 +4,9 @@ import { check } from '../client/faults.js'
 import { Topics } from '../client/topics.js'
 import { type CleanerWait, DescribeLog } from '../protocol/messages/keyfold.js'
 import { parseTopicConfig, type TopicConfig } from '../protocol/topic-config.js'
-import { inferCleanerState, type SeenLog } from './kafka-cleaner.js'
+import { type CleanerState, inferCleanerState, type SeenLog } from './kafka-cleaner.js'
 import { readLogTails } from './log-tails.js'
 import { byteSize, duration, percent, when } from './words.js'
-
-export interface CleanerState {
-  partition: number
-  /** Null when a clean is due or under way. */
-  waitingFor: CleanerWait | null
-  /** When that wait ends. Null if time alone doesn't end it. On Apache Kafka some also need a write after it. */
-  waitingUntilMs: number | null
-  /** Whether a record has waited for longer than `max.compaction.lag.ms`. */
-  overdue: boolean
-  startOffset: number
-  /** Below it the log is clean. */
-  firstDirtyOffset: number
-  /** From it on the cleaner may not work yet. */
-  firstUncleanableOffset: number
-  stableOffset: number
-  endOffset: number
-  cleanBytes: number
-  cleanableBytes: number
-  /** Null if it never was, or on Apache Kafka. */
-  lastCleanMs: number | null
-  segments: { baseOffset: number; sizeBytes: number; oldestMs: number; newestMs: number }[]
-}
 
 export interface PartitionOutlook extends CleanerState {
   sizeBytes: number

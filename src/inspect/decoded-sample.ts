@@ -4,6 +4,7 @@ import { problemOf } from '../base/errors.js'
 import type { Codec } from '../codecs/codec.js'
 import { type Fields, fieldsOf, unwrapped } from './fields.js'
 import type { Labeller } from './key-label.js'
+import type { Pace } from './key-tally.js'
 import type { SampledValues } from './value-sample.js'
 
 export interface Version {
@@ -42,8 +43,8 @@ export async function decodeSample(
   { scale, histories: sampled }: SampledValues,
   codec: Codec<unknown>,
   label: Labeller,
+  pace: Pace = new Pacer(),
 ): Promise<DecodedSample> {
-  const pacer = new Pacer()
   const histories: Version[][] = []
   const live: Version[] = []
   for (const { key, partition, isSplit, versions } of sampled) {
@@ -59,7 +60,7 @@ export async function decodeSample(
     histories.push(history)
     const last = history[history.length - 1]
     if (!isSplit && !last.isTombstone) live.push(last)
-    if (pacer.due) await pacer.rest()
+    if (pace.due) await pace.rest()
   }
   const objects = histories.flat().filter(({ fields }) => fields.size > 0)
   return { scale, histories, objects, live, fieldCounts: countFields(objects) }

@@ -16,7 +16,7 @@ import { type ReaderLag, readerLags } from './readers.js'
 import type { Facts } from './rules/facts.js'
 import { findingsOf } from './rules/index.js'
 import { isMostlyJson } from './rules/values.js'
-import { scanTopic } from './scan.js'
+import { type ScanOptions, scanTopic } from './scan.js'
 import type { LogCounts, TopicScan } from './scan-types.js'
 import { type Tuning, tuningOf } from './tuning.js'
 
@@ -106,11 +106,13 @@ export async function* doctorAll(
   }
 }
 
+type DiagnoseOptions = Omit<DoctorOptions, 'compare' | 'keyField'> & Pick<ScanOptions, 'pace'>
+
 /** The doctor's report from a scan that has been made, and was not of keys only. */
 export async function diagnose(
   cluster: Cluster,
   scan: TopicScan,
-  options: Omit<DoctorOptions, 'compare' | 'keyField'> = {},
+  options: DiagnoseOptions = {},
   comparison?: Comparison,
 ): Promise<DoctorReport> {
   const facts = await gatherFacts(cluster, scan, options, comparison)
@@ -140,7 +142,7 @@ export async function diagnose(
 async function gatherFacts(
   cluster: Cluster,
   scan: TopicScan,
-  options: DoctorOptions,
+  options: DiagnoseOptions,
   comparison: Comparison | undefined,
 ): Promise<Facts> {
   const { topic, evidence, logs, config } = scan
@@ -160,8 +162,8 @@ async function gatherFacts(
     cleanerOutlook(cluster, topic, { signal, logs }),
     readerLags(cluster, topic, signal),
     timestampsFrom(cluster, topic, openAt, { uncommitted: true, signal }),
-    decodeSample(evidence.values, codec, label),
-    evidence.entities && decodeSample(evidence.entities, codec, label),
+    decodeSample(evidence.values, codec, label, options.pace),
+    evidence.entities && decodeSample(evidence.entities, codec, label, options.pace),
   ])
   signal?.throwIfAborted()
   return {

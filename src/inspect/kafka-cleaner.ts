@@ -1,8 +1,29 @@
 // Apache Kafka's rules for when to clean, applied to what a client can see of a log.
 import type { CleanerWait } from '../protocol/messages/keyfold.js'
 import type { TopicConfig } from '../protocol/topic-config.js'
-import type { CleanerState } from './cleaner-outlook.js'
 import type { SeenSegment } from './log-shape.js'
+
+export interface CleanerState {
+  partition: number
+  /** Null when a clean is due or under way. */
+  waitingFor: CleanerWait | null
+  /** When that wait ends. Null if time alone doesn't end it. On Apache Kafka some also need a write after it. */
+  waitingUntilMs: number | null
+  /** Whether a record has waited for longer than `max.compaction.lag.ms`. */
+  overdue: boolean
+  startOffset: number
+  /** Below it the log is clean. */
+  firstDirtyOffset: number
+  /** From it on the cleaner may not work yet. */
+  firstUncleanableOffset: number
+  stableOffset: number
+  endOffset: number
+  cleanBytes: number
+  cleanableBytes: number
+  /** Null if it never was, or on Apache Kafka. */
+  lastCleanMs: number | null
+  segments: { baseOffset: number; sizeBytes: number; oldestMs: number; newestMs: number }[]
+}
 
 export interface SeenLog {
   partition: number

@@ -38,6 +38,9 @@ export interface TalliedCopy extends Copy {
   note: number
 }
 
+/** Says when long work is to rest, and how. */
+export type Pace = Pick<Pacer, 'due' | 'rest'>
+
 /** Records of one partition that a later one has replaced. */
 export class Replacements {
   /** The first record that replaced another. */
@@ -57,6 +60,7 @@ export class KeyTally {
   scale = 1
   readonly index = new KeyIndex()
   readonly #budgetBytes: number
+  readonly #pace: Pace
   readonly #replacements: Replacements[] = []
   readonly #one = {
     count: 1,
@@ -70,7 +74,8 @@ export class KeyTally {
   #bytes = 0
   #sketch: HeavyHitters | undefined
 
-  constructor(budgetBytes: number = KEY_BUDGET_BYTES) {
+  constructor(budgetBytes: number = KEY_BUDGET_BYTES, pace: Pace = new Pacer()) {
+    this.#pace = pace
     this.#budgetBytes = budgetBytes
   }
 
@@ -82,26 +87,19 @@ export class KeyTally {
   /** Null keys are passed over. Returns the keys' hashes, good until the next call. */
   add(columns: TallyColumns, notes: Int32Array, partition: number): Int32Array {
     const { index } = this
-    const { count, view, keyStart, keyLength, offset, timestamp } = columns
+    const { count, view, keyStart, keyLength } = columns
     const hashes = index.hashAll(columns)
     const replacements = this.replacementsIn(partition)
     for (let i = 0; i < count; i++) {
       const length = keyLength[i]
-      if (length < 0 || !this.#pointAt(hashes[i], view, keyStart[i], length, partition)) continue
-      const page = index.view
-      const at = index.keyStart + length - RECORDS
-      const records = page.getUint32(at + RECORDS, true)
-      if (records > 0) {
-        const replacedMs = index.timestamp
-        replacements.first ??= { key: Buffer.from(index.key()), offset: offset[i] }
-        // A record without a timestamp has -1.
-        if (replacedMs < replacements.oldestMs && replacedMs >= 0) replacements.oldestMs = replacedMs
-        if (timestamp[i] < replacements.sinceMs && timestamp[i] >= 0) replacements.sinceMs = timestamp[i]
+      if (length < 0) continue
+      if ((hashes[i] & (this.scale - 1)) !== 0) {
+        this.#sketch?.add(hashes[i], view, keyStart[i], length, partition, 1)
+        continue
       }
-      index.offset = offset[i]
-      index.timestamp = timestamp[i]
-      if (records < MAX_COUNT) page.setUint32(at + RECORDS, records + 1, true)
-      page.setInt32(at + NOTE, notes[i], true)
+      if (!index.seek(hashes[i], view, keyStart[i], length)) this.#insert(view, keyStart[i], length, partition)
+      else if (index.partition !== partition) this.#putFirst(partition)
+      this.#write(columns, i, notes, replacements)
     }
     return hashes
   }
@@ -147,10 +145,9 @@ export class KeyTally {
 
   /** Points at each key that is held, in an order that has nothing to do with the keys. It lets the event loop turn. */
   async forEach(visit: () => void, signal?: AbortSignal): Promise<void> {
-    const pacer = new Pacer()
     for (let cursor = this.index.scan(0, visit); cursor !== 0; cursor = this.index.scan(cursor, visit)) {
-      if (!pacer.due) continue
-      await pacer.rest()
+      if (!this.#pace.due) continue
+      await this.#pace.rest()
       signal?.throwIfAborted()
     }
   }
@@ -225,16 +222,23 @@ export class KeyTally {
     return this.index.valueStart - RECORDS + copy * COPY_BYTES
   }
 
-  /** Points at the key, with its copy for that partition first. False for a key outside the sample. */
-  #pointAt(hash: number, view: DataView, start: number, length: number, partition: number): boolean {
+  /** Takes columns, since a number beyond 31 bits is put on the heap to be passed. */
+  #write({ offset, timestamp }: TallyColumns, i: number, notes: Int32Array, replacements: Replacements): void {
     const { index } = this
-    if ((hash & (this.scale - 1)) !== 0) {
-      this.#sketch?.add(hash, view, start, length, partition, 1)
-      return false
+    const { view } = index
+    const at = index.valueStart - RECORDS
+    const records = view.getUint32(at + RECORDS, true)
+    if (records > 0) {
+      const replacedMs = index.timestamp
+      replacements.first ??= { key: Buffer.from(index.key()), offset: offset[i] }
+      // A record without a timestamp has -1.
+      if (replacedMs < replacements.oldestMs && replacedMs >= 0) replacements.oldestMs = replacedMs
+      if (timestamp[i] < replacements.sinceMs && timestamp[i] >= 0) replacements.sinceMs = timestamp[i]
     }
-    if (!index.seek(hash, view, start, length)) this.#insert(view, start, length, partition)
-    else if (index.partition !== partition) this.#putFirst(partition)
-    return true
+    index.offset = offset[i]
+    index.timestamp = timestamp[i]
+    if (records < MAX_COUNT) view.setUint32(at + RECORDS, records + 1, true)
+    view.setInt32(at + NOTE, notes[i], true)
   }
 
   #insert(view: DataView, start: number, length: number, partition: number): void {

@@ -1,6 +1,6 @@
 const MiB = 1024 * 1024
 
-/** About two million short keys. With the fetch buffers and the samples, a scan stays well under 512 MB. */
+/** Over two million short keys. With the fetch buffers and the samples, a scan stays well under 512 MB. */
 export const KEY_BUDGET_BYTES = 176 * MiB
 
 /** Keys that the heavy-hitters sketch holds. It misses no key that has a thousandth of the records. */

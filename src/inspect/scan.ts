@@ -10,7 +10,7 @@ import { parseTopicConfig } from '../protocol/topic-config.js'
 import { winnerOf } from '../table/copies.js'
 import { EvidenceCollector } from './evidence.js'
 import { KeyCensus } from './key-census.js'
-import { KeyTally } from './key-tally.js'
+import { KeyTally, type Pace } from './key-tally.js'
 import { DEFAULT_MAP_BUCKETS, MAX_MAP_BUCKETS } from './limits.js'
 import { PartitionTally } from './partition-tally.js'
 import type { LogCounts, PartitionScan, TopicScan } from './scan-types.js'
@@ -26,6 +26,8 @@ export interface ScanOptions {
   keyFormat?: FormatName
   /** Memory for keys. Past it they are sampled. */
   keyBudgetBytes?: number
+  /** For a scan that is to rest more than it must to let the event loop turn. */
+  pace?: Pace
   /** Sees every group of records too. The scan waits if it returns a promise. */
   onGroup?: (group: RecordGroup) => Promise<void> | undefined
 }
@@ -61,17 +63,18 @@ class Scanner {
   constructor({ name, partitions }: TopicDescription, buckets: number, options: ScanOptions) {
     const bucketsEach = Math.min(buckets, Math.floor(MAX_MAP_BUCKETS / partitions.length))
     this.#options = options
-    this.#keys = new KeyTally(options.keyBudgetBytes)
+    this.#keys = new KeyTally(options.keyBudgetBytes, options.pace)
     this.#partitions = partitions.map((partition) => new PartitionTally(partition, bucketsEach))
     this.#evidence = options.keysOnly ? undefined : new EvidenceCollector(name, this.#keys, options.keyFormat)
   }
 
   async take(fetched: Fetched): Promise<void> {
-    const { onGroup, signal } = this.#options
+    const { onGroup, pace, signal } = this.#options
     await fetched.forEachGroup((group) => {
       this.#takeGroup(group, fetched.partition)
       const pending = onGroup?.(group)
-      return this.#keys.isFull ? Promise.all([pending, this.#keys.thin(signal)]) : pending
+      const pause = this.#keys.isFull ? this.#keys.thin(signal) : pace?.due && pace.rest()
+      return pause ? Promise.all([pending, pause]) : pending
     })
     this.#partitions[fetched.partition].addFetched(fetched)
     this.#keys.tidy()

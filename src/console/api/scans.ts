@@ -4,6 +4,7 @@ import { KeyfoldError } from '../../base/errors.js'
 import { diagnose } from '../../inspect/doctor.js'
 import type { SeenLog } from '../../inspect/kafka-cleaner.js'
 import { type Labeller, labellerFor } from '../../inspect/key-label.js'
+import type { Pace } from '../../inspect/key-tally.js'
 import { keysReport, type WhatIf } from '../../inspect/keys-report.js'
 import { scanTopic } from '../../inspect/scan.js'
 import type { TopicScan } from '../../inspect/scan-types.js'
@@ -22,13 +23,18 @@ import type { Shared } from './context.js'
 import type { Look } from './look.js'
 import { type Read, Reading } from './reading.js'
 
-function restInTurns(): () => Promise<void> | undefined {
-  let turnEndsAt = 0
-  const rest = async (): Promise<void> => {
-    await sleep(SHARED_TURN_MS)
-    turnEndsAt = performance.now() + SHARED_TURN_MS
+/** Works and sleeps in turns. */
+class HalfPace implements Pace {
+  #turnEndsAt = 0
+
+  get due(): boolean {
+    return performance.now() >= this.#turnEndsAt
   }
-  return () => (performance.now() < turnEndsAt ? undefined : rest())
+
+  async rest(): Promise<void> {
+    await sleep(SHARED_TURN_MS)
+    this.#turnEndsAt = performance.now() + SHARED_TURN_MS
+  }
 }
 
 export class Scans {
@@ -72,17 +78,23 @@ export class Scans {
     return async ({ signal, onProgress }) => {
       const formats = await formatsOf(name)
       const { keyFormat } = formats
-      const onGroup = isBesideBroker && !isSmall ? restInTurns() : undefined
+      const pace = isBesideBroker && !isSmall ? new HalfPace() : undefined
       const scan = await scanTopic(kf.cluster, name, {
         signal,
         onProgress,
-        onGroup,
+        pace,
         buckets,
         keyFormat: keyFormat.name,
       })
       // One console shows topics of all kinds, so JSON is only a guess, as it is for the doctor by default.
       const valueFormat = formats.valueFormat.name === 'json' ? undefined : formats.valueFormat
-      const { findings, notes } = await diagnose(kf.cluster, scan, { signal, keyFormat, valueFormat, commandOptions })
+      const { findings, notes } = await diagnose(kf.cluster, scan, {
+        signal,
+        pace,
+        keyFormat,
+        valueFormat,
+        commandOptions,
+      })
       const label = await labellerFor(scan, keyFormat)
       const load = keysReport(scan, { label, top: SHOWN_HOT_KEYS })
       this.#whole.set(identity, { scan: { ...scan, evidence: undefined }, label })
