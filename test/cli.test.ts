@@ -1,14 +1,15 @@
 // The built command, run as users run it.
-import { existsSync, readdirSync, writeFileSync } from 'node:fs'
-import { join } from 'node:path'
+import { copyFileSync, existsSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs'
+import { dirname, join } from 'node:path'
 import { generate } from 'selfsigned'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
 import { bytes, connect } from '../src/index.js'
 import { lmdb } from '../src/table/stores/lmdb.js'
 import { startTestBroker } from '../src/testing/index.js'
-import { keyfold, launchKeyfold, serveKeyfold } from './support/cli.js'
+import { builtCli, keyfold, launchKeyfold, serveKeyfold } from './support/cli.js'
 import { tempDir } from './support/paths.js'
 import { freePort } from './support/ports.js'
+import { run } from './support/process.js'
 import { startFakeRegistry } from './support/registry.js'
 import { waitFor } from './support/wait.js'
 
@@ -45,6 +46,23 @@ describe('embedded', () => {
       { offset: 4, key: '007', value: null },
     ])
     expect((await cli('restore users --count')).stdout).toBe('2\n')
+  })
+
+  test("a command's first run saves bytecode, and one that can't save it works the same", async () => {
+    using dir = tempDir()
+    const built = dirname(await builtCli())
+    for (const name of ['keyfold.cjs', 'cli.cjs']) copyFileSync(join(built, name), join(dir.path, name))
+    const help = async () => (await run(process.execPath, [join(dir.path, 'keyfold.cjs'), 'get', '--help'])).stdout
+    const folder = join(dir.path, 'bytecode')
+    const saved = () => readdirSync(folder).map((name) => [name, statSync(join(folder, name)).ino])
+    const text = await help()
+    const first = saved()
+    expect(first).toEqual([[expect.stringMatching(/^get-.*\d$/), expect.any(Number)]])
+    // V8 took it, or it would have been replaced.
+    expect([await help(), saved()]).toEqual([text, first])
+    rmSync(folder, { recursive: true })
+    writeFileSync(folder, '')
+    expect(await help()).toBe(text)
   })
 
   test('restore | load keeps any bytes, within one folder', async () => {

@@ -1,13 +1,8 @@
 import { schemaRegistry } from '../codecs/index.js'
-import type { Format } from '../files/format.js'
+import type { Format, Formats } from '../files/format.js'
 import { formatOf } from '../files/formats.js'
 import { readOptionFile } from './option-file.js'
 import type { GlobalOptions } from './program.js'
-
-export interface Formats {
-  keyFormat: Format
-  valueFormat: Format
-}
 
 export async function formatsOf(options: GlobalOptions, topic: string): Promise<Formats> {
   const registry = options.schemaRegistry ? schemaRegistry({ url: options.schemaRegistry }) : undefined

@@ -1,7 +1,7 @@
 import { resolve } from 'node:path'
 import { pathToFileURL } from 'node:url'
 
-/** The launcher's `import()`: see compiled.ts. */
+/** The launcher's `import()`: see launch.ts. */
 declare function importUrl(url: string): Promise<Record<string, unknown>>
 
 /** Imports a user's module. */

@@ -18,17 +18,18 @@ const bytecode = join(folder, `${command}-${BUNDLE_HASH}-${process.version}-${st
 
 function saveBytecode(script: Script): void {
   try {
-    mkdirSync(folder, { recursive: true })
+    mkdirSync(folder, { recursive: true, mode: 0o755 })
     // V8 does not check it, so it must be whole before it has its name, even after a power loss.
-    writeFileSync(`${bytecode}.${process.pid}`, script.createCachedData(), { flush: true, mode: 0o644 })
-    renameSync(`${bytecode}.${process.pid}`, bytecode)
+    writeFileSync(`${bytecode}.tmp`, script.createCachedData(), { flag: 'wx', flush: true, mode: 0o644 })
+    renameSync(`${bytecode}.tmp`, bytecode)
   } catch {
-    // In a read-only installation every run compiles.
+    // Another run is saving it, or the installation is read-only and every run compiles.
   }
 }
 
 const cachedData = existsSync(bytecode) ? readFileSync(bytecode) : undefined
 // The build keeps the bundle to ASCII, which needs no decoding.
 const script = new Script(readFileSync(bundle).toString('latin1'), { filename: bundle, cachedData })
-if (!cachedData) process.once('exit', (code) => code === 0 && saveBytecode(script))
+// It is rejected under other V8 flags.
+if (!cachedData || script.cachedDataRejected) process.once('exit', (code) => code === 0 && saveBytecode(script))
 script.runInThisContext()(require, bundle, (url: string) => import(url))

@@ -35,3 +35,8 @@ export interface Format {
     prepare(tag: SchemaTag | undefined): Promise<void> | undefined
   }
 }
+
+export interface Formats {
+  keyFormat: Format
+  valueFormat: Format
+}

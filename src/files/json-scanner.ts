@@ -3,10 +3,10 @@ import { MAX_JSON_DEPTH } from '../codecs/limits.js'
 import { viewOf } from '../protocol/wire.js'
 import { MAX_FIELDS } from './limits.js'
 
-export const TAB = 0x09
+const TAB = 0x09
 export const NEWLINE = 0x0a
-export const RETURN = 0x0d
-export const SPACE = 0x20
+const RETURN = 0x0d
+const SPACE = 0x20
 export const QUOTE = 0x22
 export const COMMA = 0x2c
 export const OPEN_BRACKET = 0x5b

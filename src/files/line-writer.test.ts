@@ -5,7 +5,9 @@ import { startFakeRegistry } from '../../test/support/registry.js'
 import { schemaRegistry } from '../codecs/index.js'
 import { RecordGroup } from '../protocol/records.js'
 import { viewOf } from '../protocol/wire.js'
-import { formatOf, LineWriter, readRows } from './index.js'
+import { formatOf } from './formats.js'
+import { LineWriter } from './line-writer.js'
+import { readRows } from './read-rows.js'
 
 const formats = (name, options) => ({
   keyFormat: formatOf(name, { topic: 't', role: 'key', ...options }),

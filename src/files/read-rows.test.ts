@@ -5,8 +5,9 @@ import { PassThrough, Readable } from 'node:stream'
 import { gzipSync } from 'node:zlib'
 import fc from 'fast-check'
 import { describe, expect, it, onTestFinished } from 'vitest'
-import { formatOf, readRows } from './index.js'
+import { formatOf } from './formats.js'
 import { JsonScanner } from './json-scanner.js'
+import { readRows } from './read-rows.js'
 
 function optionsOf({ keyField, key = 'string', value = 'json', signal } = {}) {
   const keyFormat = formatOf(key, { topic: 't', role: 'key' })

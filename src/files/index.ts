@@ -1,5 +1,0 @@
-export { FORMAT_NAMES, type Format, type FormatName } from './format.js'
-export { type FormatOptions, formatOf } from './formats.js'
-export { LineWriter } from './line-writer.js'
-export { type ReadRowsOptions, type RowBatch, readRows } from './read-rows.js'
-export type { Row } from './rows.js'
