@@ -39,9 +39,13 @@ export async function startRegistry(): Promise<TestRegistry> {
 
 export interface FakeRegistry extends TestRegistry {
   requests: { method?: string; path?: string; authorization?: string }[]
-  /** While set, every request gets this reply, or with `silence` none. */
-  fault?: { status: number; body: string } | 'silence'
+  /** While set, every request gets this reply, or with `silence` none. With `once` it is then unset. */
+  fault?: { status: number; body: string; once?: boolean } | 'silence'
 }
+
+/** The header that names by GUID the schema of these framed bytes. The fake registry's GUIDs end in the id. */
+export const guidHeader = (framed: Buffer): Buffer =>
+  Buffer.concat([Buffer.of(1), Buffer.alloc(12, 0xab).fill(0, 10), framed.subarray(1, 5)])
 
 /** The few calls that the codecs make, for tests that have only Node or that need a registry to fail. */
 export async function startFakeRegistry(): Promise<FakeRegistry> {
@@ -50,8 +54,11 @@ export async function startFakeRegistry(): Promise<FakeRegistry> {
   const notFound = (code: number) => ({ error_code: code, message: 'Not found' })
 
   function answer(path: string, body: string): object {
-    const [, kind, name, third, version] = path.split('/').map(decodeURIComponent)
-    if (kind === 'schemas') return schemas[Number(third) - 1] ? JSON.parse(schemas[Number(third) - 1]) : notFound(40403)
+    const [, kind, name, third, version] = path.split('?')[0].split('/').map(decodeURIComponent)
+    if (kind === 'schemas') {
+      const schema = schemas[(name === 'guids' ? Number.parseInt(third.split('-')[4], 16) : Number(third)) - 1]
+      return schema ? JSON.parse(schema) : notFound(40403)
+    }
     const ids = subjects.get(name) ?? []
     if (body && third === 'versions') {
       const id = schemas.indexOf(body) + 1 || schemas.push(body)
@@ -70,7 +77,9 @@ export async function startFakeRegistry(): Promise<FakeRegistry> {
     fake.requests.push({ method, path, authorization: headers.authorization })
     const body = await text(request)
     if (fake.fault === 'silence') return
-    if (fake.fault) return response.writeHead(fake.fault.status).end(fake.fault.body)
+    const { fault } = fake
+    if (fault?.once) fake.fault = undefined
+    if (fault) return response.writeHead(fault.status).end(fault.body)
     const reply = answer(String(path), body)
     response.writeHead('error_code' in reply ? 404 : 200).end(JSON.stringify(reply))
   })

@@ -1,5 +1,5 @@
 import type { Resolver, Schema, Type } from 'avsc'
-import { canonicalJson } from '../exact-json.js'
+import { canonicalJson, parseJson } from '../exact-json.js'
 import { avroReader, exactLong, fromAvro, toAvro } from './avro-values.js'
 import type { ImportedSchema } from './client.js'
 import { type CompiledSchema, importPeer, isFields, mapFields } from './dialect.js'
@@ -38,7 +38,7 @@ async function load(): Promise<(schema: string, imports: ImportedSchema[]) => Av
     let resolver: Resolver | undefined
     return {
       type,
-      definition: JSON.parse(text),
+      definition: parseJson(text),
       prepareWrite: () => [],
       encode(value, _indexes, fromText) {
         const checked = toAvro(type, value, fromText, '')

@@ -1,6 +1,8 @@
 import { unescape as percentDecode } from 'node:querystring'
-import { KeyfoldError, problemOf } from '../../base/errors.js'
+import { sleep } from '../../base/async.js'
+import { isKeyfoldError, KeyfoldError, problemOf } from '../../base/errors.js'
 import { MAX_REGISTRY_REPLY_BYTES, MAX_SCHEMA_REFERENCES, REGISTRY_TIMEOUT_MS } from '../limits.js'
+import type { SchemaId } from './frame.js'
 
 export interface SchemaRegistryOptions {
   /** `user:password@` in it is taken as basic authentication. */
@@ -33,11 +35,32 @@ export interface ImportedSchema {
   schema: string
 }
 
-type Reply = Partial<Schema> & { id?: number; error_code?: number; message?: string }
+interface Rule {
+  name?: string
+  type?: string
+  mode?: string
+  disabled?: boolean
+}
+
+interface Reply extends Partial<Schema> {
+  id?: number
+  ruleSet?: { domainRules?: Rule[]; encodingRules?: Rule[] }
+  error_code?: number
+  message?: string
+}
 
 const MEDIA_TYPE = 'application/vnd.schemaregistry.v1+json'
 /** No such subject, version or schema. */
 const NOT_FOUND_CODES = [40401, 40402, 40403]
+/** The registry or the subject is read-only, or is being imported. */
+const NOT_PERMITTED_CODE = 42205
+/** What Confluent's own client tries again after, and as often. Every call here may be repeated. */
+const PASSING_STATUSES = [408, 429, 500, 502, 503, 504]
+const RETRY_WAITS_MS = [100, 300, 900]
+
+/** The start of a subject such as `:.staging:orders-value`. Each context counts its ids by itself. */
+const contextOf = (subject = ''): string => /^:\.[^:]*:/.exec(subject)?.[0] ?? ''
+const subjectPath = (subject: string): string => `/subjects/${encodeURIComponent(subject)}`
 
 /** A client for Confluent Schema Registry, and for registries with the same API. */
 export function schemaRegistry(options: SchemaRegistryOptions): SchemaRegistry {
@@ -72,29 +95,37 @@ export class SchemaRegistry {
     this.#timeoutMs = timeoutMs
   }
 
-  async schemaById(id: number): Promise<Schema> {
-    return this.#schemaOf(await this.#request(`/schemas/ids/${id}`))
+  /** A number is looked for in the context of `subject`. */
+  async schemaById(id: SchemaId, subject = ''): Promise<Schema> {
+    if (typeof id === 'string') return this.#schemaOf(await this.#request(`/schemas/guids/${id}`))
+    const query = contextOf(subject) && `?subject=${encodeURIComponent(subject)}`
+    return this.#schemaOf(await this.#request(`/schemas/ids/${id}${query}`))
   }
 
   async version(subject: string, version: number | 'latest'): Promise<Schema & { id: number }> {
-    const reply = await this.#request(`/subjects/${encodeURIComponent(subject)}/versions/${version}`)
+    const reply = await this.#request(`${subjectPath(subject)}/versions/${version}`)
     return { ...this.#schemaOf(reply), id: this.#idOf(reply) }
   }
 
-  /** The id of a schema that the subject has already. */
+  /** The id to write with, of the subject's latest schema. */
+  async latestId(subject: string): Promise<number> {
+    return this.#writeIdOf(await this.#request(`${subjectPath(subject)}/versions/latest`), subject)
+  }
+
+  /** The id to write with, of a schema that the subject has already. */
   async lookUp(subject: string, schema: Schema): Promise<number> {
-    return this.#idOf(await this.#request(`/subjects/${encodeURIComponent(subject)}`, schema))
+    return this.#writeIdOf(await this.#request(subjectPath(subject), schema), subject)
   }
 
   async register(subject: string, schema: Schema): Promise<number> {
-    return this.#idOf(await this.#request(`/subjects/${encodeURIComponent(subject)}/versions`, schema))
+    return this.#writeIdOf(await this.#request(`${subjectPath(subject)}/versions`, schema), subject)
   }
 
-  /** Everything that a schema refers to, each after what it needs itself. */
-  async imports({ references }: Schema): Promise<ImportedSchema[]> {
+  /** Everything that a schema of `parent` refers to, each after what it needs itself. */
+  async imports({ references }: Schema, parent?: string): Promise<ImportedSchema[]> {
     const imported: ImportedSchema[] = []
     const seen = new Set<string>()
-    const visit = async ({ name, subject, version }: SchemaReference): Promise<void> => {
+    const visit = async ({ name, subject, version }: SchemaReference, context: string): Promise<void> => {
       if (seen.has(name)) return
       if (seen.add(name).size > MAX_SCHEMA_REFERENCES) {
         throw new KeyfoldError('INVALID_SCHEMA', {
@@ -102,21 +133,36 @@ export class SchemaRegistry {
           remedy: 'Merge some of them.',
         })
       }
-      const found = await this.version(subject, version)
-      for (const reference of found.references) await visit(reference)
+      const qualified = contextOf(subject) ? subject : context + subject
+      // Records outlive the versions that their schemas refer to.
+      const found = this.#schemaOf(await this.#request(`${subjectPath(qualified)}/versions/${version}?deleted=true`))
+      for (const reference of found.references) await visit(reference, contextOf(qualified))
       imported.push({ name, schema: found.schema })
     }
-    for (const reference of references) await visit(reference)
+    for (const reference of references) await visit(reference, contextOf(parent))
     return imported
   }
 
   async #request(path: string, body?: Schema): Promise<Reply> {
+    for (const waitMs of RETRY_WAITS_MS) {
+      try {
+        return await this.#requestOnce(path, body)
+      } catch (error) {
+        if (!isKeyfoldError(error, 'REGISTRY_UNAVAILABLE') || !error.details.isPassing) throw error
+      }
+      await sleep(waitMs * (0.5 + Math.random()))
+    }
+    return this.#requestOnce(path, body)
+  }
+
+  async #requestOnce(path: string, body?: Schema): Promise<Reply> {
     const method = body ? 'POST' : 'GET'
     const { headers, secret } = await this.#credentials()
-    const fail = (code: string, problem: string, remedy: string): KeyfoldError =>
+    const fail = (code: string, problem: string, remedy: string, isPassing = false): KeyfoldError =>
       new KeyfoldError(code, {
         message: `The Schema Registry at ${this.url} ${secret ? problem.replaceAll(secret, '***') : problem} (${method} ${path}).`,
         remedy,
+        details: { isPassing },
       })
 
     let status: number
@@ -130,7 +176,8 @@ export class SchemaRegistry {
       const timedOut = error instanceof Error && error.name === 'TimeoutError'
       const reason = problemOf((error instanceof Error && error.cause) || error)
       const problem = timedOut ? `did not answer within ${this.#timeoutMs} ms` : `could not be read: ${reason}`
-      throw fail('REGISTRY_UNAVAILABLE', problem, 'Check the address, and that the registry is running.')
+      const isPassing = !timedOut && !(error instanceof RangeError)
+      throw fail('REGISTRY_UNAVAILABLE', problem, 'Check the address, and that the registry is running.', isPassing)
     }
 
     if (status < 300 && reply) return reply
@@ -153,8 +200,16 @@ export class SchemaRegistry {
         "Make the change compatible, or change the subject's compatibility level.",
       )
     }
+    if (reply?.error_code === NOT_PERMITTED_CODE) {
+      throw fail(
+        'REGISTRY_AUTH_FAILED',
+        says,
+        "Set the subject's mode to READWRITE, or write with a schema that it has.",
+      )
+    }
     if (status === 422) throw fail('INVALID_SCHEMA', says, 'Correct the schema or the subject name.')
-    throw fail('REGISTRY_UNAVAILABLE', says, "Check the address, including its path, and the registry's log.")
+    const remedy = "Check the address, including its path, and the registry's log."
+    throw fail('REGISTRY_UNAVAILABLE', says, remedy, PASSING_STATUSES.includes(status))
   }
 
   async #credentials(): Promise<{ headers: Headers; secret?: string }> {
@@ -186,6 +241,17 @@ export class SchemaRegistry {
   #idOf({ id }: Reply): number {
     if (typeof id !== 'number') throw this.#incomplete('id')
     return id
+  }
+
+  /** Writing past a rule that encrypts would put in the clear what every other producer hides. */
+  #writeIdOf(reply: Reply, subject: string): number {
+    const rules = [reply.ruleSet?.domainRules ?? [], reply.ruleSet?.encodingRules ?? []].flat()
+    const rule = rules.find(({ type, mode, disabled }) => type?.startsWith('ENCRYPT') && mode !== 'READ' && !disabled)
+    if (!rule) return this.#idOf(reply)
+    throw new KeyfoldError('INVALID_SCHEMA', {
+      message: `The schema of "${subject}" has the rule "${rule.name}", which encrypts, and keyfold does not run rules.`,
+      remedy: "Write to this topic with one of Confluent's serializers.",
+    })
   }
 
   #incomplete(field: string): KeyfoldError {

@@ -3,6 +3,12 @@ import { cannotDecode } from '../errors.js'
 /** A zero byte and a four-byte schema id. */
 export const HEADER_BYTES = 5
 
+/** A one and a GUID, which serializers put in a record's header. */
+const GUID_HEADER_BYTES = 17
+
+/** A schema's number, or its GUID. */
+export type SchemaId = number | string
+
 export interface Frame {
   id: number
   /** Protobuf only: the path to the message through the schema's declarations. Empty for other formats. */
@@ -16,10 +22,37 @@ export function schemaIdOf(bytes: Buffer, start: number, end: number): number {
     : -1
 }
 
-export function readFrame(bytes: Buffer, hasIndexes: boolean): Frame & { body: Buffer } {
-  const id = schemaIdOf(bytes, 0, bytes.length)
-  if (id < 0) throw cannotDecode('The bytes do not start with a zero byte and a Schema Registry id.')
-  let at = HEADER_BYTES
+/** The same, or the GUID. Undefined if they are not framed. */
+export function anySchemaIdOf(bytes: Buffer, start: number, end: number): SchemaId | undefined {
+  if (bytes[start] === 1 && end - start >= GUID_HEADER_BYTES) {
+    return bytes
+      .toString('hex', start + 1, start + GUID_HEADER_BYTES)
+      .replace(/^(.{8})(.{4})(.{4})(.{4})/, '$1-$2-$3-$4-')
+  }
+  const id = schemaIdOf(bytes, start, end)
+  return id < 0 ? undefined : id
+}
+
+/** A header holds just what a frame would, so the two together are a framed key or value. Undefined without either. */
+export function withSchemaIdHeader(
+  body: Buffer | null,
+  headers: readonly { name: string; value: Buffer | null }[],
+  role: 'key' | 'value',
+): Buffer | undefined {
+  const frame = headers.findLast(({ name }) => name === `__${role}_schema_id`)?.value
+  return frame && body ? Buffer.concat([frame, body]) : undefined
+}
+
+export function notFramed(): Error {
+  return cannotDecode(
+    'The bytes do not start with a zero byte and a Schema Registry id. Only projections read an id from a header.',
+  )
+}
+
+export function readFrame(bytes: Buffer, hasIndexes: boolean): { id: SchemaId; indexes: number[]; body: Buffer } {
+  const id = anySchemaIdOf(bytes, 0, bytes.length)
+  if (id === undefined) throw notFramed()
+  let at = typeof id === 'number' ? HEADER_BYTES : GUID_HEADER_BYTES
   const readZigzag = (): number => {
     let value = 0
     for (let shift = 0; shift < 28 && at < bytes.length; shift += 7) {

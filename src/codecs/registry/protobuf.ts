@@ -33,6 +33,19 @@ export function protobuf<T = unknown>(options: ProtobufOptions): RegistryCodec<T
   return new RegistryCodec({ schemaType: 'PROTOBUF', load }, options)
 }
 
+/** Registries build these in, and so list no reference to them. Connect's converter writes its logical types as these. */
+const CONNECT_TYPES = new Map([
+  [
+    'confluent/type/decimal.proto',
+    'package confluent.type; message Decimal { bytes value = 1; uint32 precision = 2; int32 scale = 3; }',
+  ],
+  ['google/type/date.proto', 'package google.type; message Date { int32 year = 1; int32 month = 2; int32 day = 3; }'],
+  [
+    'google/type/timeofday.proto',
+    'package google.type; message TimeOfDay { int32 hours = 1; int32 minutes = 2; int32 seconds = 3; int32 nanos = 4; }',
+  ],
+])
+
 function compile(library: Protobuf, schema: string, imports: ImportedSchema[], message?: string): ProtobufSchema {
   const messages = declaredMessages(library, schema, imports)
   const byIndexes = new Map(Array.from(messages.values(), ({ type, indexes }) => [indexes.join(), type]))
@@ -76,10 +89,22 @@ function declaredMessages(library: Protobuf, schema: string, imports: ImportedSc
     }
   }
   visit(scope ? root.define(scope) : root, [])
+  // In a file that only passes on another, the indexes count that one's messages.
+  const passedOn = messages.size === 0 && wellKnown.size === 1 && imports.find(({ name }) => wellKnown.has(name))
+  if (passedOn)
+    return declaredMessages(
+      library,
+      passedOn.schema,
+      imports.filter((other) => other !== passedOn),
+    )
 
   for (const imported of imports) add(imported.schema)
   for (const { name } of imports) wellKnown.delete(name)
-  for (const name of wellKnown) root.addJSON(library.common.get(name)?.nested ?? {})
+  for (const name of wellKnown) {
+    const source = CONNECT_TYPES.get(name)
+    if (source) add(`syntax = "proto3"; ${source}`)
+    else root.addJSON(library.common.get(name)?.nested ?? {})
+  }
   // Not resolveAll(): that would also insist on descriptor.proto, which files import only to declare options.
   for (const { type } of messages.values()) for (const field of type.fieldsArray) field.resolve()
   return messages

@@ -4,7 +4,16 @@ import { cannotDecode, cannotEncode } from '../errors.js'
 import { MAX_SCHEMA_IDS } from '../limits.js'
 import type { Schema, SchemaReference, SchemaRegistry } from './client.js'
 import { type CompiledSchema, cannotCompile, type Dialect, sentence } from './dialect.js'
-import { type Frame, HEADER_BYTES, readFrame, schemaIdOf, writeFrame } from './frame.js'
+import {
+  anySchemaIdOf,
+  type Frame,
+  HEADER_BYTES,
+  notFramed,
+  readFrame,
+  type SchemaId,
+  schemaIdOf,
+  writeFrame,
+} from './frame.js'
 
 export interface RegistryCodecOptions {
   registry: SchemaRegistry
@@ -21,13 +30,18 @@ export interface RegistryCodecOptions {
 /** Keeps a key that is not in the wire format apart from the decoded key that its bytes may happen to spell. */
 const NOT_JSON = Buffer.of(0xff)
 
+/** A schema that was just registered may be missing for a moment, on the registry's other nodes or in a mirror. */
+const MISSING_SCHEMA_MS = 5_000
+
 /** A codec for the Confluent wire format. Schemas load in the `prepare` calls, so the rest is synchronous. */
 export class RegistryCodec<T> implements Codec<T> {
   readonly #dialect: Dialect
   readonly #options: RegistryCodecOptions
-  /** By id: the schema, or why it will never be usable. */
-  readonly #schemas = new Map<number, CompiledSchema | KeyfoldError>()
-  readonly #loading = new Map<number, Promise<void>>()
+  /** By id: the schema, or why it is not usable. */
+  readonly #schemas = new Map<SchemaId, CompiledSchema | KeyfoldError>()
+  /** When to ask again for each missing schema, by `performance.now()`. */
+  readonly #missingUntil = new Map<SchemaId, number>()
+  readonly #loading = new Map<SchemaId, Promise<void>>()
   readonly #loadOwnSchema = onceSuccessful(() => this.#compileOwnSchema())
   #ownSchema: CompiledSchema | undefined
   #writeFrame: Frame | undefined
@@ -54,13 +68,16 @@ export class RegistryCodec<T> implements Codec<T> {
   })
 
   prepareDecode(bytes: Buffer, start: number, end: number): Promise<void> | undefined {
-    const id = schemaIdOf(bytes, start, end)
-    return id < 0 ? undefined : this.prepareSchema(id)
+    const id = anySchemaIdOf(bytes, start, end)
+    return id === undefined ? undefined : this.prepareSchema(id)
   }
 
   /** Loads one schema by id. Returns undefined when there is nothing to load. */
-  prepareSchema(id: number): Promise<void> | undefined {
-    if (this.#schemas.has(id) || this.#schemas.size >= MAX_SCHEMA_IDS) return undefined
+  prepareSchema(id: SchemaId): Promise<void> | undefined {
+    if (this.#schemas.has(id)) {
+      const missingUntil = this.#missingUntil.get(id)
+      if (missingUntil === undefined || performance.now() < missingUntil) return undefined
+    } else if (this.#schemas.size >= MAX_SCHEMA_IDS) return undefined
     let loading = this.#loading.get(id)
     if (!loading) {
       loading = this.#load(id).finally(() => this.#loading.delete(id))
@@ -79,7 +96,7 @@ export class RegistryCodec<T> implements Codec<T> {
   }
 
   decode(bytes: Buffer): T {
-    const { id, indexes, body } = this.frameOf(bytes)
+    const { id, indexes, body } = this.#readFrame(bytes)
     const schema = this.#schema(id)
     try {
       return schema.decode(body, indexes, this.#ownSchema) as T
@@ -104,7 +121,9 @@ export class RegistryCodec<T> implements Codec<T> {
 
   /** @internal */
   frameOf(bytes: Buffer): Frame & { body: Buffer } {
-    return readFrame(bytes, this.#dialect.schemaType === 'PROTOBUF')
+    const { id, indexes, body } = this.#readFrame(bytes)
+    if (typeof id !== 'number') throw notFramed()
+    return { id, indexes, body }
   }
 
   /**
@@ -112,7 +131,11 @@ export class RegistryCodec<T> implements Codec<T> {
    * or Protobuf source. The same object for the same id. Needs `prepareDecode`, as `decode` does.
    */
   writerSchema(bytes: Buffer): unknown {
-    return this.#schema(this.frameOf(bytes).id).definition
+    return this.#schema(this.#readFrame(bytes).id).definition
+  }
+
+  #readFrame(bytes: Buffer): ReturnType<typeof readFrame> {
+    return readFrame(bytes, this.#dialect.schemaType === 'PROTOBUF')
   }
 
   /** Read as it was written: the codec's own schema may lack a field that tells two keys apart. */
@@ -138,7 +161,7 @@ export class RegistryCodec<T> implements Codec<T> {
     }
   }
 
-  #schema(id: number): CompiledSchema {
+  #schema(id: SchemaId): CompiledSchema {
     const schema = this.#schemas.get(id)
     if (schema instanceof KeyfoldError) throw schema
     if (schema) return schema
@@ -155,7 +178,7 @@ export class RegistryCodec<T> implements Codec<T> {
       })
     }
     const given = this.#givenSchema()
-    if (!given) return (await registry.version(subject, 'latest')).id
+    if (!given) return registry.latestId(subject)
     // A schema that cannot be used here must not reach the registry.
     const own = await this.#loadOwnSchema()
     own?.prepareWrite()
@@ -167,13 +190,16 @@ export class RegistryCodec<T> implements Codec<T> {
     return id
   }
 
-  async #load(id: number): Promise<void> {
+  async #load(id: SchemaId): Promise<void> {
     await this.#loadOwnSchema()
     try {
-      this.#schemas.set(id, await this.#compile(await this.#options.registry.schemaById(id), `Schema ${id}`))
+      const { registry, subject } = this.#options
+      this.#schemas.set(id, await this.#compile(await registry.schemaById(id, subject), `Schema ${id}`))
+      this.#missingUntil.delete(id)
     } catch (error) {
       if (!isKeyfoldError(error, 'SCHEMA_NOT_FOUND', 'INVALID_SCHEMA')) throw error
       this.#schemas.set(id, error)
+      if (error.code === 'SCHEMA_NOT_FOUND') this.#missingUntil.set(id, performance.now() + MISSING_SCHEMA_MS)
     }
   }
 
@@ -198,7 +224,7 @@ export class RegistryCodec<T> implements Codec<T> {
       })
     }
     const compile = await this.#dialect.load()
-    const imports = await this.#options.registry.imports(schema)
+    const imports = await this.#options.registry.imports(schema, this.#options.subject)
     try {
       return compile(schema.schema, imports)
     } catch (cause) {

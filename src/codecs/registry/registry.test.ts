@@ -1,6 +1,6 @@
 import { inspect } from 'node:util'
-import { afterEach, beforeEach, describe, expect, it } from 'vitest'
-import { type FakeRegistry, startFakeRegistry } from '../../../test/support/registry.js'
+import { afterEach, beforeEach, describe, expect, it, vi } from 'vitest'
+import { type FakeRegistry, guidHeader, startFakeRegistry } from '../../../test/support/registry.js'
 import { avro, jsonSchema, protobuf, type SchemaRegistry, schemaRegistry } from '../index.js'
 
 let server: FakeRegistry
@@ -88,6 +88,46 @@ describe('any registry codec', () => {
     expect(codec.prepareDecode(Buffer.concat([hex('ff'), bytes]), 1, 7)).toBeUndefined()
   })
 
+  it('asks again, after a while, for a schema that was missing', async () => {
+    const [codec, bytes] = [bound(avro), hex('00 00000001 02')]
+    await expect(read(codec, bytes)).rejects.toMatchObject({ code: 'SCHEMA_NOT_FOUND' })
+    await writer(avro, { schema: ID })
+    const later = vi.spyOn(performance, 'now').mockReturnValue(performance.now() + 60_000)
+    const loading = codec.prepareDecode(bytes, 0, bytes.length)
+    later.mockRestore()
+    await loading
+    expect(codec.decode(bytes)).toEqual({ id: 1 })
+  })
+
+  it('reads a frame that has a GUID', async () => {
+    const bytes = (
+      await writer(protobuf, { schema: 'message A {} message B { optional int32 n = 1; }', message: 'B' })
+    ).encode({ n: 5 })
+    expect(await read(bound(protobuf), Buffer.concat([guidHeader(bytes), bytes.subarray(5)]))).toEqual({ n: 5 })
+    expect(server.requests.at(-1)?.path).toBe('/schemas/guids/abababab-abab-abab-abab-000000000001')
+  })
+
+  it("looks for ids and references in its subject's context, deleted versions too", async () => {
+    await writer(avro, { schema: ID, subject: ':.test:row' })
+    const references = [{ name: 'Row', subject: 'row', version: 1 }]
+    const options = { subject: ':.test:rows' }
+    const bytes = (await writer(avro, { ...options, schema: { type: 'array', items: 'Row' }, references })).encode([
+      { id: 1 },
+    ])
+    server.requests.length = 0
+    expect(await read(bound(avro, options), bytes)).toEqual([{ id: 1 }])
+    expect(server.requests.map(({ path }) => decodeURIComponent(String(path)))).toEqual([
+      '/schemas/ids/2?subject=:.test:rows',
+      '/subjects/:.test:row/versions/1?deleted=true',
+    ])
+  })
+
+  it.each([undefined, ID])('does not write in the clear what a rule encrypts (%#)', async (schema) => {
+    const ruleSet = { domainRules: [{ name: 'hide', kind: 'TRANSFORM', type: 'ENCRYPT', mode: 'WRITEREAD' }] }
+    server.fault = { status: 200, body: JSON.stringify({ id: 1, schema: JSON.stringify(ID), ruleSet }) }
+    await expect(writer(avro, { schema })).rejects.toThrow('the rule "hide"')
+  })
+
   it.each([
     ['7b7d', /do not start with a zero byte/],
     ['00 00000063 02', /404/],
@@ -121,7 +161,7 @@ describe('the client', () => {
       schemaRegistry({ url: server.url, auth: { token: async () => 's3cr-token' } }),
       schemaRegistry({ url: server.url, auth: { token: 's3cr\nx' } }),
     ]
-    for (const status of [401, 500]) {
+    for (const status of [401, 501]) {
       for (const [index, client] of clients.entries()) {
         server.fault = { status, body: JSON.stringify({ message: `bad ${index === 0 ? basic : 's3cr-token'}` }) }
         const error = await client.schemaById(1).catch((error) => error)
@@ -131,6 +171,26 @@ describe('the client', () => {
     }
     expect(server.requests.slice(0, 2).map((r) => r.authorization)).toEqual([`Basic ${basic}`, 'Bearer s3cr-token'])
     expect(() => schemaRegistry({ url: 'ada:s3cr@localhost' })).toThrow(/^(?!.*s3cr).*not an http/)
+  })
+
+  it.each([429, 503])('tries again after status %i', async (status) => {
+    server.fault = { status, body: '', once: true }
+    await writer(avro, { schema: ID })
+    expect(server.requests.map(({ path }) => path)).toEqual([
+      '/subjects/t-key',
+      '/subjects/t-key',
+      '/subjects/t-key/versions',
+    ])
+  })
+
+  it.each([
+    [200, '', 'not a Schema Registry reply'],
+    [200, '{}', 'has no schema'],
+    [422, '{"error_code":42205,"message":"read-only"}', 'READWRITE'],
+  ])('stops at once at status %i with "%s"', async (status, body, message) => {
+    server.fault = { status, body }
+    await expect(registry.schemaById(1)).rejects.toThrow(message)
+    expect(server.requests).toHaveLength(1)
   })
 
   it('gives up on a silent registry', async () => {
@@ -210,6 +270,18 @@ describe('protobuf', () => {
     expect(await encode('Order', {})).toEqual(hex('00 00000001 0202'))
     expect(await encode('shop.Order.Line', { sku: 'a' })).toEqual(hex('00 00000001 040200 0a0161'))
     await expect(encode('Nope', {})).rejects.toThrow(/shop\.Order\.Line/)
+  })
+
+  it("knows Connect's types, and a file that only passes on another", async () => {
+    const row = `syntax = "proto3"; import "confluent/type/decimal.proto"; import "google/type/date.proto";
+      message Row { confluent.type.Decimal price = 1; google.type.Date made = 2; }`
+    await writer(protobuf, { schema: row, subject: 'row' })
+    const references = [{ name: 'row.proto', subject: 'row', version: 1 }]
+    const codec = await writer(protobuf, { schema: 'syntax = "proto3"; import public "row.proto";', references })
+    const value = { price: { value: hex('07cf'), precision: 4, scale: 2 }, made: { year: 1, month: 2, day: 3 } }
+    const bytes = hex('00 00000002 00 0a08 0a0207cf 1004 1802 1206 0801 1002 1803')
+    expect(codec.encode(value)).toEqual(bytes)
+    expect(await read(bound(protobuf), bytes)).toEqual(value)
   })
 
   it('round-trips, and fills in defaults', async () => {
