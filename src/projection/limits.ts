@@ -63,6 +63,15 @@ export const MAX_DIFFERENCES = 1_000
 /** Transactional ids that are fenced at once. Each takes a connection. */
 export const FENCES_IN_FLIGHT = 16
 
-/** PostgreSQL moves values out of line once a row passes about 2 kB. An array this long, or in a row this wide, may be. */
-export const TOAST_ARRAY_ITEMS = 32
+/** PostgreSQL moves values out of line once a row passes about 2 kB. */
 export const TOAST_ROW_BYTES = 2_000
+
+/** An array of this size may have been moved out while its row was wider, or by columns that the events leave out. */
+export const TOAST_VALUE_BYTES = 256
+
+/** Columns whose traits are remembered, all in one ledger record. MySQL allows 4,096 columns and names of 64 characters. */
+export const MAX_COLUMNS = 4_096
+export const MAX_COLUMN_NAME_LENGTH = 128
+
+/** A change that commits this soon after a snapshot's time may be in it: the snapshot starts a little after that time. */
+export const SNAPSHOT_START_MS = 60_000

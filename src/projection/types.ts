@@ -69,7 +69,7 @@ export interface FoldOptions<SK = string, E = unknown, K = SK, V = unknown> exte
 export interface DebeziumOptions {
   /** The columns to keep, as `name` or `name:newName`. A `?` after `name` allows for events that lack it. */
   columns?: readonly string[]
-  /** Column types for events without schemas, such as `{ price: 'decimal(2)', made: 'date' }`. */
+  /** Column types for events without schemas, such as `{ price: 'decimal(2)', made: 'date' }`. `*` is all others. */
   types?: Readonly<Record<string, string>>
   /** What becomes of rows that a finished snapshot leaves out. Without an answer the projection stops. */
   resnapshot?: 'sweep' | 'keep'

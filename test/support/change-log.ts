@@ -14,14 +14,24 @@ export const change = (op: string, row: Row, source = {}): RawRecord => ({
 export const tombstone = (id: number): RawRecord => ({ key: keyOf(id), value: null })
 export const truncate = (source = {}): RawRecord => ({ key: null, value: envelope('t', null, source) })
 
-/** Changes of every kind, of which two runs are sent twice, by partition; and the rows that they leave. */
-export function changeLog(random: (below: number) => number, partitions: number) {
+/**
+ * Changes of every kind, of which two runs are sent twice, by partition; and the rows that they leave. With
+ * `resnapshot`, the connector is down for a few changes, takes a snapshot, and goes on from a little before it stopped.
+ */
+export function changeLog(random: (below: number) => number, partitions: number, resnapshot = false) {
+  let snapshot: RawRecord[] = []
   const rows = new Map<number, Row>()
   const log: RawRecord[][] = []
   for (let lsn = 1; lsn <= 120; lsn++) {
     const [id, newId, dice] = [random(8), random(8), random(50)]
     const row = rows.get(id)
     const source = { lsn, ts_ms: lsn >> 3 }
+    if (lsn === 116) {
+      snapshot = [...rows.values()].map((each, at) => {
+        const part = at === rows.size - 1 ? 'last' : at === 0 ? 'first' : 'true'
+        return change('r', each, { ...source, snapshot: part })
+      })
+    }
     if (dice === 0) {
       rows.clear()
       log.push([{ ...truncate(source), partition: random(partitions) }])
@@ -48,9 +58,13 @@ export function changeLog(random: (below: number) => number, partitions: number)
     }
   }
   const lanes = Array.from({ length: partitions }, (): RawRecord[] => [])
-  for (const record of [...log.slice(0, 60), ...log.slice(random(60), 110), ...log.slice(60 + random(50))].flat()) {
+  const stop = 115 - (resnapshot ? random(12) : 0)
+  const sent = resnapshot
+    ? [...log.slice(0, stop), snapshot, ...log.slice(stop - random(8))]
+    : [...log.slice(0, 60), ...log.slice(random(60), 110), ...log.slice(60 + random(50))]
+  for (const [at, record] of sent.flat().entries()) {
     const partition = record.partition ?? PARTITION_HASHES.java(Buffer.from(record.key ?? '')) % partitions
-    lanes[partition].push({ ...record, partition })
+    lanes[partition].push({ ...record, partition, ...(resnapshot && { timestamp: at }) })
   }
   return { lanes, rows: Object.fromEntries(rows) }
 }

@@ -10,7 +10,7 @@ export interface RawRecord {
   /** Default: Java's choice, or 0 without a key. */
   partition?: number
   timestamp?: number
-  headers?: Record<string, string>
+  headers?: Record<string, string | Buffer>
 }
 
 /** A new source topic, and a name for its destination. */

@@ -1,31 +1,32 @@
 // Drives the logic without a broker, so that thousands of orders of arrival can be tried.
-import { expect, it } from 'vitest'
-import { changeLog, envelope, keyOf, PLACEHOLDER } from '../../../test/support/change-log.js'
+import { describe, expect, it } from 'vitest'
+import { change, changeLog, envelope, keyOf, PLACEHOLDER } from '../../../test/support/change-log.js'
 import { type RawRecord, seeded } from '../../../test/support/projection.js'
 import { BatchBuilder } from '../../protocol/batch-builder.js'
 import { RecordCursor, RecordGroup } from '../../protocol/records.js'
 import { viewOf } from '../../protocol/wire.js'
 import { DELETED_ROW_MEMORY_MS } from '../limits.js'
 import { State } from '../state.js'
+import type { DebeziumOptions } from '../types.js'
 import { debeziumLogic } from './logic.js'
 
 const group = new RecordGroup()
 
-function projection() {
+function projection(options: DebeziumOptions = {}) {
   const stores = { state: new State(2 ** 20), ledger: new State(2 ** 20), isShared: false, targetPartitions: 1 }
-  const logic = debeziumLogic('events', { resnapshot: 'sweep' })
+  const logic = debeziumLogic('events', { resnapshot: 'sweep', ...options })
   let applier = logic.open(stores)
   let offset = 0
   return {
     stores,
-    apply({ key, value, timestamp = 0, headers = {}, partition = 0 }: RawRecord) {
+    apply({ key, value, timestamp = 0, headers = {}, partition = 0 }: RawRecord, mayWait = true) {
       const [keyBytes, valueBytes] = [key, value].map((part) => (part === null ? null : Buffer.from(part)))
       const fields = Object.keys(headers).map((name) => ({ name, value: null }))
       const batch = new BatchBuilder().append(keyBytes, valueBytes, timestamp, fields).finish({ baseOffset: offset++ })
       const cursor = new RecordCursor()
       cursor.open(batch, viewOf(batch), 0)
       cursor.next(group)
-      return applier.apply({ group, index: 0, partition, mayWait: true })
+      return applier.apply({ group, index: 0, partition, mayWait })
     },
     /** As after a commit: only the stores are left. */
     async restart() {
@@ -54,6 +55,29 @@ it('equals the table, whatever the order of partitions, repeats and restarts', a
   }
 })
 
+it.each([1, 3])('equals the table or refuses when log follows a newer snapshot (%i partitions)', async (partitions) => {
+  let refusals = 0
+  const seeds = 150
+  for (let seed = 0; seed < seeds; seed++) {
+    const { lanes, rows } = changeLog(seeded(seed), partitions, true)
+    const { apply, restart } = projection()
+    const headMs = (lane: RawRecord[]) => lane[0]?.timestamp ?? Infinity
+    try {
+      while (lanes.some((lane) => lane.length > 0)) {
+        const record = lanes.toSorted((a, b) => headMs(a) - headMs(b))[0].shift() as RawRecord
+        apply(record, false)
+        if (record.value?.includes('"last"')) await restart()
+      }
+    } catch (error) {
+      expect(error, `seed ${seed}`).toMatchObject({ code: 'VALUE_UNKNOWN' })
+      refusals++
+      continue
+    }
+    expect(await restart(), `seed ${seed}`).toEqual(rows)
+  }
+  expect(refusals).toBeLessThan(seeds / 5)
+})
+
 it('takes the log that a connector resends after a new snapshot', async () => {
   const { apply, restart } = projection()
   const send = (op: string, id: number, memo: string, source: object, headers = {}) =>
@@ -69,6 +93,132 @@ it('takes the log that a connector resends after a new snapshot', async () => {
   send('c', 3, PLACEHOLDER, { lsn: 5 }, { '__debezium.oldkey': '' })
   send('c', 2, 'newcomer', { lsn: 6 })
   expect(await restart()).toEqual({ 2: { id: 2, memo: 'newcomer' }, 3: { id: 3, memo: 'moved' } })
+})
+
+describe('two rows that swap their keys', () => {
+  function swap(send: (record: RawRecord) => unknown, source: object) {
+    for (const [at, [from, to]] of [
+      [1, 9],
+      [2, 1],
+      [9, 2],
+    ].entries()) {
+      const place = { lsn: 10 + at, ...source }
+      send({ ...change('d', { id: from }, place), headers: { '__debezium.newkey': '' } })
+      send({ ...change('c', { id: to, memo: PLACEHOLDER }, place), headers: { '__debezium.oldkey': '' } })
+    }
+  }
+  const read = (send: (record: RawRecord) => unknown, source: object) => {
+    send(change('r', { id: 1, memo: 'b' }, { snapshot: 'first', ...source }))
+    send(change('r', { id: 2, memo: 'a' }, { snapshot: 'last', ...source }))
+  }
+
+  it('stop it below a snapshot, which may or may not show the swap already', async () => {
+    const { apply, restart } = projection()
+    read(apply, { lsn: 20, ts_ms: 1000 })
+    apply(change('u', { id: 1, memo: PLACEHOLDER }, { lsn: 9, ts_ms: 900 }))
+    await restart()
+    expect(() => swap(apply, { ts_ms: 900 })).toThrow(/after a newer snapshot.*REPLICA IDENTITY FULL/s)
+  })
+
+  it('are followed if they commit long after the snapshot', async () => {
+    const { apply, restart } = projection()
+    read(apply, { lsn: 20, ts_ms: 1000 })
+    swap(apply, { ts_ms: 100_000 })
+    expect(await restart()).toEqual({ 1: { id: 1, memo: 'a' }, 2: { id: 2, memo: 'b' } })
+  })
+
+  it('are not swapped back by a repeat after an incremental snapshot', async () => {
+    const { apply, restart } = projection()
+    apply(change('c', { id: 1, memo: 'a' }, { lsn: 1 }))
+    apply(change('c', { id: 2, memo: 'b' }, { lsn: 2 }))
+    swap(apply, {})
+    read(apply, { snapshot: 'incremental' })
+    swap(apply, {})
+    expect(await restart()).toEqual({ 1: { id: 1, memo: 'b' }, 2: { id: 2, memo: 'a' } })
+  })
+})
+
+const base64Of = (number: bigint) => {
+  let bytes = 1
+  while (BigInt.asIntN(8 * bytes, number) !== number) bytes++
+  return Buffer.from(
+    BigInt.asUintN(8 * bytes, number)
+      .toString(16)
+      .padStart(2 * bytes, '0'),
+    'hex',
+  ).toString('base64')
+}
+
+it('never takes a schemaless decimal for text, and reads it exactly, whatever its length', async () => {
+  const random = seeded(1)
+  const [unsure, told] = [projection(), projection({ types: { x: 'decimal(0)' } })]
+  const expected: Record<string, unknown> = {}
+  for (let id = 0; id < 600; id++) {
+    const digits = Array.from({ length: 1 + (id % 80) }, () => random(10)).join('')
+    const number = (id % 7 === 0 ? 2n ** BigInt(id) : BigInt(digits)) * (random(2) ? 1n : -1n)
+    const event = change('c', { id, x: base64Of(number) })
+    expect(() => unsure.apply(event), String(number)).toThrow('schemas.enable=true')
+    expect(() => unsure.apply({ ...event, key: JSON.stringify({ x: base64Of(number) }) })).toThrow('"x"')
+    told.apply(event)
+    expected[id] = { id, x: String(number) }
+  }
+  expect(await told.restart()).toEqual(expected)
+})
+
+it('writes the same bytes, or stops alike, whether it cuts a row or parses it', async () => {
+  const random = seeded(2)
+  const pick = (choices: string[]) => choices[random(choices.length)]
+  const text = [
+    '"a"',
+    '""',
+    '"é😀"',
+    String.raw`"\"\\\n"`,
+    String.raw`"\u0041\/"`,
+    '"null"',
+    'null',
+    `"${PLACEHOLDER}"`,
+    `"${'QUJD'.repeat(600)}"`,
+  ]
+  const columns: [object, string[]][] = [
+    [{ field: 'memo', type: 'string' }, text],
+    [{ field: 'n', type: 'int64' }, ['0', '-7', '999999999999999', '9007199254740993', 'null']],
+    [{ field: 'ratio', type: 'double' }, ['1.0', '-0.0', '0.10', '0.0000001', '1.0E10', '"NaN"', 'null']],
+    [{ field: 'on', type: 'boolean', optional: true, default: true }, [...Array(9).fill('false'), 'true']],
+    [
+      { field: 'price', name: 'org.apache.kafka.connect.data.Decimal', parameters: { scale: '2' } },
+      ['"+x4="', '"AYaf"', 'null'],
+    ],
+    [{ field: 'made', name: 'io.debezium.time.Date' }, ['-1', '4095', '19000', 'null']],
+    [
+      { field: 'list', type: 'array', items: { type: 'double' } },
+      ['null', 'null', 'null', '[1.5]', `[${Array(50).fill(1)}]`],
+    ],
+  ]
+  const schema = JSON.stringify({
+    type: 'struct',
+    fields: [{ field: 'after', fields: columns.map(([field]) => field) }],
+  })
+  const sides = [projection(), projection()]
+  const outcomes = new Set<string>()
+  for (let lsn = 1; lsn < 3000; lsn++) {
+    const id = pick(['0', '7', '12', '-3', '1234567890123456'])
+    const row = `{${columns.map(([{ field }, values]: [{ field?: string }, string[]]) => `"${field}":${pick(values)}`)}}`
+    const source = `{"version":"3","connector":"postgresql","name":"db","ts_ms":1,"snapshot":"false","db":"d","lsn":${lsn},"xmin":null}`
+    const payload = `{"before":null,"after":${row},"source":${source},"transaction":null,"op":"${pick(['c', 'u', 'u'])}"}`
+    // A space is enough to keep a record off the quick paths.
+    const [cut, parsed] = sides.map(({ apply, stores }, at) => {
+      const space = ' '.repeat(at)
+      try {
+        apply({ key: `{"id":${space}${id}}`, value: `{"schema":${schema},"payload":${space}${payload}}` })
+        return String(stores.state.get(Buffer.from(id)))
+      } catch (error) {
+        return String(error)
+      }
+    })
+    expect(cut, payload).toBe(parsed)
+    outcomes.add(cut)
+  }
+  expect(outcomes.size).toBeGreaterThan(1000)
 })
 
 it('forgets deleted rows in time, and only those', async () => {

@@ -16,9 +16,9 @@ import {
   stateOf,
   writeRecords,
 } from '../../../test/support/projection.js'
-import { startFakeRegistry } from '../../../test/support/registry.js'
+import { guidHeader, startFakeRegistry } from '../../../test/support/registry.js'
 import { waitFor } from '../../../test/support/wait.js'
-import { avro, type DebeziumOptions, type Keyfold, schemaRegistry } from '../../index.js'
+import { avro, type DebeziumOptions, type Keyfold, schemaRegistry, string } from '../../index.js'
 import { startTestBroker, type TestBroker } from '../../testing/index.js'
 
 let broker: TestBroker
@@ -131,14 +131,14 @@ describe.concurrent('unchanged TOAST values', () => {
   it('fills them in, across a restart too', async () => {
     const { project } = await table()
     const updates = forms.map((memo) => change('u', { id: 1, qty: 2, memo }))
-    const expected = { 1: { id: 1, qty: 2, memo: 'long' } }
-    expect(await project([change('c', { id: 1, qty: 1, memo: 'long' }), updates[0]])).toEqual(expected)
+    const expected = { 1: { id: 1, qty: 2, memo: 'long text' } }
+    expect(await project([change('c', { id: 1, qty: 1, memo: 'long text' }), updates[0]])).toEqual(expected)
     expect(await project(updates)).toEqual(expected)
   })
 
   it.each(forms.slice(0, 2))('reports %s as unknown without an earlier row', async (memo) => {
     const { project, from, to } = await table()
-    await writeRecords(kf, from, [change('c', { id: 1, memo: 'long' }), change('u', { id: 1, memo })])
+    await writeRecords(kf, from, [change('c', { id: 1, memo: 'long text' }), change('u', { id: 1, memo })])
     await kf.topics.deleteRecords(from, { 0: 1 })
     await expect(project([])).rejects.toMatchObject({
       code: 'VALUE_UNKNOWN',
@@ -152,10 +152,10 @@ describe.concurrent('unchanged TOAST values', () => {
   it("stops at a key change whose old key's deletion doesn't come, and goes on when it has", async () => {
     const { project } = await table(2)
     const moved = { ...change('c', { id: 2, memo: P }, { lsn: 2 }), partition: 1, headers: { '__debezium.oldkey': '' } }
-    const events = [{ ...change('c', { id: 1, memo: 'long' }, { lsn: 1 }), partition: 0 }, moved]
+    const events = [{ ...change('c', { id: 1, memo: 'long text' }, { lsn: 1 }), partition: 0 }, moved]
     await expect(project(events)).rejects.toMatchObject({ code: 'VALUE_UNKNOWN', details: { partition: 1 } })
     const deleted = { ...change('d', { id: 1 }, { lsn: 2 }), partition: 0, headers: { '__debezium.newkey': '' } }
-    expect(await project([deleted])).toEqual({ 2: { id: 2, memo: 'long' } })
+    expect(await project([deleted])).toEqual({ 2: { id: 2, memo: 'long text' } })
   })
 })
 
@@ -259,9 +259,12 @@ describe.concurrent('shapes and types', () => {
 
   it('picks and renames columns', async () => {
     const { project } = await table()
-    const events = [change('c', { id: 1, name: 'long', cost: 'B88=' }), change('u', { id: 1, name: P, cost: 'B88=' })]
+    const events = [
+      change('c', { id: 1, name: 'long text', cost: 'B88=' }),
+      change('u', { id: 1, name: P, cost: 'B88=' }),
+    ]
     await expect(project(events, { columns: ['nmae'] })).rejects.toThrow('no column "nmae"')
-    expect(await project([], { columns: ['name:title', 'later?'] })).toEqual({ 1: { title: 'long' } })
+    expect(await project([], { columns: ['name:title', 'later?'] })).toEqual({ 1: { title: 'long text' } })
   })
 
   it.each([
@@ -282,6 +285,8 @@ describe.concurrent('shapes and types', () => {
     ['message.key.columns', { ...change('c', { id: 1 }), key: null }],
     ['decimal.format=BASE64', typed([{ ...DECIMAL, field: 'x' }], '{"x":19.99}')],
     ['--schema-registry', { key: keyOf(1), value: Buffer.from([0, 0, 0, 0, 1]) }],
+    ['holds its default', typed([{ field: 'x', optional: true, default: [1] }], '{"x":[1]}')],
+    ['CloudEvent', { key: keyOf(1), value: '{"specversion":"1.0","iodebeziumop":"d","data":{}}' }],
     ['neither a change event nor a row', { key: keyOf(1), value: '[1]' }],
   ])('stops with "%s"', async (text, event) => {
     await expect((await table()).project([event])).rejects.toThrow(text)
@@ -310,20 +315,61 @@ describe.concurrent('shapes and types', () => {
     expect(await project([])).toEqual({ 1: { ratios: large } })
   })
 
+  it('takes what may be a decimal for text once its column has held other text', async () => {
+    const { project } = await table()
+    const status = (id: number, status: string) => change('c', { id, status })
+    await expect(project([status(1, 'paid')])).rejects.toThrow('"status=plain"')
+    expect(await project([status(2, 'created')])).toMatchObject({ 1: { status: 'paid' } })
+    expect(await project([status(3, 'sent')])).toMatchObject({ 3: { status: 'sent' } })
+    await expect(project([status(4, 'B88=')])).rejects.toThrow('"status=plain"')
+    expect(await project([], { types: { '*': 'plain' } })).toMatchObject({ 4: { status: 'B88=' } })
+  })
+
+  describe('a null without a schema', () => {
+    const hosts = Array(40).fill('10.0.0.1')
+    const update = (id: number, hosts: unknown, source = {}) => change('u', { id, hosts }, source)
+
+    it.each([
+      ['a large array', [update(1, hosts), update(1, null)]],
+      ['a large struct', [update(1, { wkb: 'a'.repeat(3000), srid: 1 }), update(1, null)]],
+      ['an array of a row that is not known', [update(2, ['::1']), update(1, null)]],
+    ])('stops it in place of %s', async (_, events) => {
+      const { project } = await table()
+      await expect(project(events)).rejects.toMatchObject({ code: 'VALUE_UNKNOWN', details: { column: 'hosts' } })
+      expect(await project([], { types: { hosts: 'nullable' } })).toMatchObject({ 1: { hosts: null } })
+    })
+
+    it('stops it although the event has an old key', async () => {
+      const value = JSON.stringify({ op: 'u', before: { id: 1, hosts: null }, after: { id: 1, hosts: null } })
+      await expect((await table()).project([update(1, hosts), { key: keyOf(1), value }])).rejects.toThrow('"hosts"')
+    })
+
+    it.each([
+      ['a small array', [update(1, ['::1'])], {}],
+      ['long text', [update(1, 'long text '.repeat(400))], {}],
+      ['a column that has shown the placeholder', [update(1, hosts), update(1, [P])], {}],
+      ["MySQL's values", [update(1, hosts)], { file: 'bin.1', pos: 4 }],
+    ])('is NULL for %s', async (_, events, source) => {
+      const { project } = await table()
+      await project(events)
+      expect(await project([update(1, null, source)])).toEqual({ 1: { id: 1, hosts: null } })
+    })
+  })
+
   it('reads flattened events', async () => {
     const { project } = await table()
     const flat = (row: Row) => ({ key: keyOf(row.id), value: JSON.stringify(row) })
     const state = await project([
-      ...[1, 2, 3].map((id) => flat({ id, op: 'x', memo: 'long' })),
+      ...[1, 2, 3].map((id) => flat({ id, op: 'x', memo: 'long text' })),
       flat({ id: 1, op: 'y', memo: P, __deleted: 'false', __lsn: 5 }),
       flat({ id: 1, op: 'old', memo: P, __deleted: 'false', __lsn: 4 }),
       flat({ id: 2, __deleted: 'true' }),
       tombstone(3),
     ])
-    expect(state).toEqual({ 1: { id: 1, op: 'y', memo: 'long' } })
+    expect(state).toEqual({ 1: { id: 1, op: 'y', memo: 'long text' } })
   })
 
-  it('reads Avro, whatever the schema id of a key', async () => {
+  it.each(['a frame', 'a header'])('reads Avro, whatever the schema id of a key, from %s', async (place) => {
     const server = await startFakeRegistry()
     const registry = schemaRegistry({ url: server.url })
     const record = (name: string, fields: Record<string, unknown>) => ({
@@ -363,11 +409,29 @@ describe.concurrent('shapes and types', () => {
     const id = 2n ** 60n + 1n
     const events = ['png', P].map((photo, lsn) => {
       const after = { id, price: Buffer.from('+x4=', 'base64'), made: lsn, weight: 0.1, photo: Buffer.from(photo) }
-      return { key: keys[lsn].encode({ id }), value: values.encode({ before: null, after, source: { lsn }, op: 'u' }) }
+      const key = keys[lsn].encode({ id })
+      const value = values.encode({ before: null, after, source: { lsn }, op: 'u' })
+      if (place === 'a frame') return { key, value }
+      const headers = { __key_schema_id: guidHeader(key), __value_schema_id: guidHeader(value) }
+      return { key: key.subarray(5), value: value.subarray(5), headers }
     })
     const state = await (await table())
       .project(events, { registry: schemaRegistry({ url: server.url }) })
       .finally(server.stop)
     expect(state).toEqual({ [String(id)]: { id, price: '-12.50', made: '1970-01-02', weight: 0.1, photo: 'cG5n' } })
   })
+})
+
+it("gives a map's codecs the schema ids that are in headers", async () => {
+  const server = await startFakeRegistry()
+  const codec = avro({ registry: schemaRegistry({ url: server.url }), schema: '"string"', subject: 's' })
+  await codec.prepareEncode()
+  const [key, value] = ['k', 'v'].map((text) => codec.encode(text))
+  const topics = await newTopics(kf)
+  const headers = { __key_schema_id: guidHeader(key), __value_schema_id: guidHeader(value) }
+  await writeRecords(kf, topics.from, [{ key: key.subarray(5), value: value.subarray(5), headers }])
+  const source = { key: codec, value: codec }
+  const projection = await kf.project({ ...topics, source, key: string(), map: (record) => record, follow: false })
+  await projection.done.finally(server.stop)
+  expect(await stateOf(kf, topics.to)).toEqual({ k: 'v' })
 })

@@ -12,13 +12,28 @@ export function invalidEvent(message: string): KeyfoldError {
   })
 }
 
-export function valueUnknown(column: string, why: string): KeyfoldError {
+export function valueUnknown(column: string, why: string, otherRemedy = ''): KeyfoldError {
   return new KeyfoldError('VALUE_UNKNOWN', {
     message: `The value of the column "${column}" is unknown: ${why}.`,
-    remedy:
-      'Set REPLICA IDENTITY FULL on the table, take a new snapshot and use --rebuild; or leave the column out with --columns.',
+    remedy: `Set REPLICA IDENTITY FULL on the table, take a new snapshot and use --rebuild; or leave the column out with --columns.${otherRemedy}`,
     details: { column },
   })
+}
+
+export function nullInDoubt(column: string, why: string): KeyfoldError {
+  return valueUnknown(
+    column,
+    `for some types Debezium writes null both for NULL and for a large value that has not changed, and ${why}`,
+    ` If the table has REPLICA IDENTITY FULL, or the column is text, bytea, or an array of text, varchar, json, bytea, integer, bigint, date or uuid, say --type "${column}=nullable". The connector's column.propagate.source.type says that of arrays by itself.`,
+  )
+}
+
+export function decimalInDoubt(column: string): KeyfoldError {
+  return settingNeeded(
+    `The column "${column}" may hold a decimal in base64, and without a schema neither that nor its scale can be told.`,
+    `Set schemas.enable=true on the converters; or say what it is, with --type "${column}=decimal(2)" or --type "${column}=plain". If the connector has decimal.handling.mode=string, say --type "*=plain".`,
+    { column },
+  )
 }
 
 export function rowsLeftOut(count: string, example: Buffer): KeyfoldError {

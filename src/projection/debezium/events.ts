@@ -1,27 +1,33 @@
+import { isKeyfoldError } from '../../base/errors.js'
 import type { RecordGroup } from '../../protocol/records.js'
 import type { Cursor } from '../logic.js'
 import { isFields } from '../merge-patch.js'
+import type { State } from '../state.js'
 import type { DebeziumOptions } from '../types.js'
 import { hasHeaders, prepareGroup } from '../user-records.js'
-import { invalidEvent } from './errors.js'
+import { invalidEvent, settingNeeded } from './errors.js'
+import { stampKeyOf } from './ledger.js'
+import { NumberKeys } from './number-keys.js'
 import { isEnvelope, Payloads } from './payloads.js'
-import { keyMissing, type Row, Rows } from './rows.js'
-import type { Columns } from './schema.js'
+import { keyMissing, type Row, type RowImage, Rows } from './rows.js'
 import { positionOf, type Stamp, timeOf, UNKNOWN } from './stamp.js'
+import type { Traits } from './traits.js'
 
 type Fields = Record<string, unknown>
 
 export type Action = 'upsert' | 'delete' | 'tombstone' | 'truncate' | 'none'
 
-export interface ChangeEvent {
+export interface ChangeEvent extends RowImage {
   action: Action
   stamp: Stamp
   /** For a row of an initial or blocking snapshot. Incremental ones have no end, and count as changes. */
   snapshot: 'first' | 'middle' | 'last' | undefined
-  /** An update that comes without the old row, as all do unless the table has REPLICA IDENTITY FULL. */
-  isPartial: boolean
-  after: unknown
-  columns: Columns | undefined
+  /** It is the deletion or the insertion that together change a primary key. */
+  isKeyChange: boolean
+  /** It has no envelope, and so a deletion may come as a bare tombstone. */
+  isFlattened: boolean
+  /** It is flattened, and doesn't say whether it is an update. */
+  mayBeInsertion: boolean
 }
 
 const ACTIONS = new Map<unknown, Action>([
@@ -37,6 +43,9 @@ const ACTIONS = new Map<unknown, Action>([
 const ADDED_FIELD =
   /^__(deleted|op|ts_[mun]s|table|schema|db|name|lsn|txId|snapshot|file|pos|row|(source|transaction)_\w+)$/
 
+/** Their logs have whole rows, or a placeholder for all that they leave out. */
+const WITHOUT_TOAST = new Set<unknown>(['mysql', 'mariadb', 'sqlserver', 'oracle', 'db2'])
+
 function snapshotPart(marker: unknown): ChangeEvent['snapshot'] {
   if (marker === 'first' || marker === 'first_in_data_collection') return 'first'
   if (marker === 'last' || marker === 'last_in_data_collection') return 'last'
@@ -46,6 +55,12 @@ function snapshotPart(marker: unknown): ChangeEvent['snapshot'] {
 /** Gives a flattened event its envelope back. */
 function unflatten(row: unknown): Fields {
   if (!isFields(row)) throw invalidEvent('Its value is neither a change event nor a row.')
+  if ('iodebeziumop' in row && 'specversion' in row) {
+    throw settingNeeded(
+      'It is a CloudEvent.',
+      "Set the connector's value.converter to JsonConverter or an Avro converter.",
+    )
+  }
   const added: Fields = {}
   for (const name in row) {
     if (!name.startsWith('__') || !ADDED_FIELD.test(name)) continue
@@ -53,7 +68,7 @@ function unflatten(row: unknown): Fields {
     if (!name.startsWith('__ts_')) added[name.replace(/^__(source_)?/, '')] = row[name]
     delete row[name]
   }
-  return { op: String(added.deleted) === 'true' ? 'd' : (added.op ?? 'u'), after: row, source: added }
+  return { op: String(added.deleted) === 'true' ? 'd' : added.op, after: row, source: added }
 }
 
 /** Reads a table's change events in any of their shapes. */
@@ -61,11 +76,16 @@ export class Events {
   readonly #keys: Payloads
   readonly #values: Payloads
   readonly #rows: Rows
+  readonly #numberKeys = new NumberKeys()
 
   constructor(options: DebeziumOptions) {
-    this.#keys = new Payloads(options.registry)
-    this.#values = new Payloads(options.registry)
+    this.#keys = new Payloads('key', options.registry)
+    this.#values = new Payloads('value', options.registry)
     this.#rows = new Rows(options)
+  }
+
+  get traits(): Traits {
+    return this.#rows.traits
   }
 
   readonly prepare = (group: RecordGroup): Promise<void> | undefined =>
@@ -73,55 +93,96 @@ export class Events {
 
   read(cursor: Cursor): ChangeEvent {
     const { group, index } = cursor
-    const stamp = stampOf(cursor)
-    const length = group.valueLength[index]
-    const payload = length < 0 ? null : this.#values.read(group.buffer, group.valueStart[index], length)
-    if (payload === null)
-      return { action: 'tombstone', stamp, snapshot: undefined, isPartial: false, after: null, columns: undefined }
+    const event = tombstoneAt(cursor)
+    const payload = group.valueLength[index] < 0 ? null : this.#values.read(group, index)
+    if (payload === null) return event
     const isWrapped = isEnvelope(payload)
     const { op, before, after, source } = isWrapped ? payload : unflatten(payload)
-    const action = ACTIONS.get(op)
+    const action = ACTIONS.get(op ?? 'u')
     if (!action)
       throw invalidEvent(`Its op is ${JSON.stringify(String(op).slice(0, 20))}, which Debezium doesn't write.`)
     const { shape } = this.#values
+    const { stamp } = event
     stamp.isRead = op === 'r'
-    let snapshot: ChangeEvent['snapshot']
+    event.action = action
+    event.before = before
+    event.after = after
+    event.columns = isWrapped ? shape?.after : shape?.own
+    event.isFlattened = !isWrapped
+    event.isKeyChange = isKeyChange(cursor)
+    event.mayBeInsertion = op === undefined || op === null
+    event.mayOmit = op === 'u' || event.mayBeInsertion || event.isKeyChange
     if (isFields(source)) {
       stamp.position = positionOf(source.lsn, source.file, source.pos)
       stamp.timeMs = timeOf(source.ts_ms)
-      if (stamp.isRead) snapshot = snapshotPart(source.snapshot)
+      if (stamp.isRead) event.snapshot = snapshotPart(source.snapshot)
+      if (source.file !== undefined || WITHOUT_TOAST.has(source.connector)) event.mayOmit = false
     }
-    return {
-      action,
-      stamp,
-      snapshot,
-      isPartial: op === 'u' && !before,
-      after,
-      columns: isWrapped ? shape?.after : shape?.own,
-    }
+    return event
   }
 
-  /** The destination's key. */
-  key({ group, index }: Cursor): string {
+  /** The ledger's key for the row, which holds the destination's. It lasts until the next call. */
+  stampKey({ group, index }: Cursor): Buffer {
     if (group.keyLength[index] < 0) throw keyMissing()
-    const payload = this.#keys.read(group.buffer, group.keyStart[index], group.keyLength[index])
-    return this.#rows.key(payload, this.#keys.shape?.own)
+    const known = this.#numberKeys.read(group, index)
+    if (known) return known
+    const payload = this.#keys.read(group, index)
+    const columns = this.#keys.shape?.own
+    const key = this.#rows.key(payload, columns)
+    if (this.#rows.isPlainNumber(payload, columns)) this.#numberKeys.learn(group.key(index) as Buffer, key)
+    return stampKeyOf(key)
+  }
+
+  quickText(event: ChangeEvent, state: State, key: Buffer): string | undefined {
+    return this.#rows.quickText(event, state, key)
   }
 
   /** Once for an event. */
-  row({ after, columns }: ChangeEvent): Row {
-    return this.#rows.row(after, columns)
+  row(event: ChangeEvent): Row {
+    return this.#rows.row(event)
+  }
+
+  /** Whether the records that were fetched with this one show more about the column that it failed for. */
+  learnsFromOthers(error: unknown, cursor: Cursor): boolean {
+    if (!isKeyfoldError(error, 'CONNECTOR_SETTING_NEEDED') || error.details.column === undefined) return false
+    const { version } = this.traits
+    for (let index = cursor.index; index < cursor.group.count; index++) {
+      try {
+        this.#rows.learn(this.read({ ...cursor, index }))
+      } catch {
+        // It is reported when its turn comes.
+      }
+    }
+    return this.traits.version > version
   }
 }
 
-function stampOf({ group, index, partition }: Cursor): Stamp {
-  const sentMs = group.timestamp[index]
-  const offset = group.offset[index]
-  return { position: UNKNOWN, timeMs: UNKNOWN, sentMs, partition, offset, isRead: false, dropsTombstone: false }
+function tombstoneAt({ group, index, partition }: Cursor): ChangeEvent {
+  const stamp = {
+    position: UNKNOWN,
+    timeMs: UNKNOWN,
+    sentMs: group.timestamp[index],
+    partition,
+    offset: group.offset[index],
+    isRead: false,
+    dropsTombstone: false,
+    isAhead: false,
+  }
+  return {
+    action: 'tombstone',
+    stamp,
+    snapshot: undefined,
+    isKeyChange: false,
+    isFlattened: false,
+    mayBeInsertion: false,
+    mayOmit: false,
+    before: null,
+    after: null,
+    columns: undefined,
+  }
 }
 
-/** Whether the event is the deletion or the insertion that together change a primary key. */
-export function isKeyChange({ group, index }: Cursor): boolean {
+function isKeyChange({ group, index }: Cursor): boolean {
   if (!hasHeaders(group, index)) return false
   return group.headers(index).some(({ name }) => name === '__debezium.newkey' || name === '__debezium.oldkey')
 }

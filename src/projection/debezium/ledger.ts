@@ -2,6 +2,7 @@ import { viewOf } from '../../protocol/wire.js'
 import type { State } from '../state.js'
 import type { Snapshot } from './snapshots.js'
 import { afterStamp, decodeStamp, encodeStamp, type Stamp } from './stamp.js'
+import type { SavedTraits } from './traits.js'
 
 /** Each ledger key starts with one of these: a row's stamp, a row whose key is changing, and the table's facts. */
 const ROW = 'r'
@@ -17,6 +18,7 @@ export interface TableFacts {
   finished?: Stamp
   /** When old stamps were last forgotten, by the source's timestamps. */
   prunedMs?: number
+  traits?: SavedTraits
 }
 
 /** The ledger key of a row's stamp. The rest of it after one byte is the row's key. */
@@ -55,9 +57,9 @@ export class Ledger {
   }
 
   /** What the first half of a key change left for the second: the old row, or nothing. The two share a position. */
-  handedOver({ position }: Stamp): Buffer | undefined {
+  handedOver({ position }: Stamp): { row: Buffer; isAhead: boolean } | undefined {
     const bytes = this.#store.get(Buffer.from(MOVING + position))
-    return bytes && Buffer.from(afterStamp(bytes))
+    return bytes && { row: Buffer.from(afterStamp(bytes)), isAhead: decodeStamp(viewOf(bytes), 0).isAhead }
   }
 
   /** The first half of a key change leaves `row`, and the second clears it away. */

@@ -2,10 +2,12 @@ import { parseJson, stringifyJson } from '../../codecs/exact-json.js'
 import { avro } from '../../codecs/registry/avro.js'
 import type { SchemaRegistry } from '../../codecs/registry/client.js'
 import type { RegistryCodec } from '../../codecs/registry/registry-codec.js'
+import type { RecordGroup } from '../../protocol/records.js'
 import { MAX_SCHEMAS } from '../limits.js'
 import { isFields } from '../merge-patch.js'
-import { textAt } from '../user-records.js'
+import { framedByHeader, type Role, textAt } from '../user-records.js'
 import { settingNeeded } from './errors.js'
+import { CutRow, type Layout } from './layout.js'
 import { type ConnectSchema, fromAvroSchema, fromAvroValue, type Shape, shapeOf } from './schema.js'
 
 const PAYLOAD_FIELD = ',"payload":'
@@ -28,23 +30,27 @@ export function isEnvelope(value: unknown): value is Record<string, unknown> & {
 
 const USUAL_START = '{"before":null,"after":'
 const USUAL_END =
-  /,"source":\{"version":"[^"]*","connector":"postgresql","name":"[^"]*","ts_ms":(\d+),"snapshot":(?:null|"(\w+)"),[^{}]*?,"lsn":(\d+),[^{}]*\},"transaction":null,"op":"(\w)"[^{}]*\}$/y
+  /,"source":\{"version":"[^"]*","connector":"postgresql","name":"[^"]*","ts_ms":(\d+),"snapshot":(?:null|"(\w+)"),[^{}]*?,"lsn":(\d+),[^{}]*\},"transaction":(?:null|\{[^{}]*\}),"op":"(\w)"[^{}]*\}$/y
 
-/** Most of PostgreSQL's envelopes are laid out alike, and only their row, a third of the text, needs parsing. */
-function parseUsualEnvelope(text: string): unknown {
-  const rowEnd = text.startsWith(USUAL_START) ? text.indexOf(',"source":{"version":') : -1
+/** Most of PostgreSQL's envelopes are laid out alike, and only their row, a third of the text, needs reading. */
+function parseUsualEnvelope(text: string, layout: Layout | undefined): unknown {
+  if (!text.startsWith(USUAL_START)) return undefined
+  const cells = layout?.cut(text, USUAL_START.length)
+  const rowEnd = cells ? USUAL_START.length + cells[0].length : text.indexOf(',"source":{"version":')
   USUAL_END.lastIndex = rowEnd
   const match = rowEnd > 0 && USUAL_END.exec(text)
   if (!match) return undefined
   const source = { ts_ms: Number(match[1]), snapshot: match[2], lsn: Number(match[3]) }
-  return { before: null, after: JSON.parse(text.slice(USUAL_START.length, rowEnd)), source, op: match[4] }
+  const after = layout && cells ? new CutRow(layout, cells) : JSON.parse(text.slice(USUAL_START.length, rowEnd))
+  return { before: null, after, source, op: match[4] }
 }
 
 /** Every envelope has a time in nanoseconds, but only the row's numbers must be exact. */
-function parsePayload(text: string): unknown {
+function parsePayload(text: string, layout?: Layout): unknown {
   try {
-    const value: unknown = parseUsualEnvelope(text) ?? JSON.parse(text)
-    if (isExact(isEnvelope(value) ? value.after : value, 3)) return value
+    const value: unknown = parseUsualEnvelope(text, layout) ?? JSON.parse(text)
+    const row = isEnvelope(value) ? value.after : value
+    if (row instanceof CutRow || isExact(row, 3)) return value
   } catch {
     // The exact parser says what is wrong.
   }
@@ -56,15 +62,24 @@ export class Payloads {
   /** Of the last payload that was read. Undefined if it came without a schema. */
   shape: Shape | undefined
   readonly avro: RegistryCodec<unknown> | undefined
+  readonly #role: Role
   readonly #schemas = new Map<unknown, { schema: ConnectSchema; shape: Shape }>()
   /** Each event repeats its schema, which is most of it. Comparing those bytes costs far less than parsing them. */
   #prefix: { bytes: Buffer; shape: Shape } | undefined
 
-  constructor(registry: SchemaRegistry | undefined) {
+  constructor(role: Role, registry: SchemaRegistry | undefined) {
+    this.#role = role
     this.avro = registry && avro({ registry })
   }
 
-  read(buffer: Buffer, start: number, length: number): unknown {
+  /** Not for a null. */
+  read(group: RecordGroup, index: number): unknown {
+    const framed = this.avro && framedByHeader(group, index, this.#role)
+    if (framed) return this.#readAvro(framed)
+    const { buffer } = group
+    const isKey = this.#role === 'key'
+    const start = (isKey ? group.keyStart : group.valueStart)[index]
+    const length = (isKey ? group.keyLength : group.valueLength)[index]
     const end = start + length
     if (length > 0 && buffer[start] === 0) return this.#readAvro(buffer.subarray(start, end))
     const prefix = this.#prefix
@@ -76,7 +91,7 @@ export class Payloads {
       prefix.bytes.compare(buffer, start, payloadAt) === 0
     ) {
       this.shape = prefix.shape
-      return parsePayload(textAt(buffer, payloadAt, end - 1 - payloadAt))
+      return parsePayload(textAt(buffer, payloadAt, end - 1 - payloadAt), prefix.shape.layout)
     }
     return this.#readWhole(textAt(buffer, start, length))
   }

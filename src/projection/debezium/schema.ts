@@ -1,5 +1,6 @@
 // What a Kafka Connect schema says about a table's columns.
 import { isFields } from '../merge-patch.js'
+import { Layout } from './layout.js'
 import { type Convert, decimal, TEMPORAL_TYPES, variableDecimal } from './values.js'
 
 /** As JsonConverter writes it. */
@@ -18,9 +19,14 @@ export interface Column {
   convert: Convert | undefined
   /** The default of a column that may be NULL. By default, converters write it in place of NULL. */
   standIn: unknown
-  /** An array of a type that has no placeholder: an unchanged TOAST value arrives as null. */
-  isNullIfUnchanged: boolean
+  nullDoubt: NullDoubt
 }
+
+/**
+ * Whether a null may stand for an unchanged TOAST value, since the column's type may have no placeholder. `if-large`
+ * is for schemas of which that is rare, and counts only where the row is known to have held a large value.
+ */
+export type NullDoubt = 'never' | 'if-large' | 'always'
 
 /** By name. */
 export type Columns = ReadonlyMap<string, Column>
@@ -30,6 +36,7 @@ export interface Shape {
   own: Columns
   /** Of an envelope's row. */
   after: Columns
+  layout: Layout | undefined
 }
 
 const TYPE_NAMES = new Map([
@@ -53,22 +60,35 @@ function converterOf({ type, name = '', parameters, items }: ConnectSchema): Con
   return TEMPORAL_TYPES.get(TYPE_NAMES.get(name) ?? '')
 }
 
-function lacksPlaceholder({ type = '', name = '' }: ConnectSchema): boolean {
-  return ['float', 'double', 'boolean', 'int16'].includes(type) || /Decimal|Time/.test(name)
+/** By PostgreSQL's names, which the connector's `column.propagate.source.type` adds to the schema. */
+const MARKED_ARRAYS = /^_(text|varchar|bpchar|jsonb?|bytea|int[48]|date|uuid)$/i
+
+/** A schema doesn't tell text[] from inet[] or citext[], nor bigint[] from oid[], nor any of them from a domain over it. */
+function nullDoubtOf({ type, name = '', items, parameters }: ConnectSchema): NullDoubt {
+  if (items) {
+    const sourceType = parameters?.['__debezium.source.column.type']
+    if (sourceType) return MARKED_ARRAYS.test(sourceType) ? 'never' : 'always'
+    const isUsuallyMarked = items.name
+      ? /\.(Json|Uuid|Date)$/.test(items.name)
+      : /^(int(32|64)?|long|bytes)$/.test(String(items.type))
+    return isUsuallyMarked ? 'if-large' : 'always'
+  }
+  if (/\.(Geometry|Geography|SparseDoubleVector)$/.test(name)) return 'always'
+  return /(Decimal|\.Bits)$/.test(name) || (type === 'string' && name === '') ? 'if-large' : 'never'
 }
 
 function columnsOf(schema: ConnectSchema | undefined): Columns {
   const columns = new Map<string, Column>()
   for (const field of schema?.fields ?? []) {
-    const column = { convert: converterOf(field), standIn: field.optional ? (field.default ?? undefined) : undefined }
-    const isNullIfUnchanged = field.items !== undefined && lacksPlaceholder(field.items)
-    columns.set(String(field.field), { ...column, isNullIfUnchanged })
+    const standIn = field.optional ? (field.default ?? undefined) : undefined
+    columns.set(String(field.field), { convert: converterOf(field), standIn, nullDoubt: nullDoubtOf(field) })
   }
   return columns
 }
 
 export function shapeOf(schema: ConnectSchema): Shape {
-  return { own: columnsOf(schema), after: columnsOf(schema.fields?.find(({ field }) => field === 'after')) }
+  const after = columnsOf(schema.fields?.find(({ field }) => field === 'after'))
+  return { own: columnsOf(schema), after, layout: Layout.of(after) }
 }
 
 /** Undoes Connect's Avro converter. `named` collects the records that later fields may refer to. */
@@ -83,18 +103,22 @@ export function fromAvroSchema(avro: unknown, named = new Map<string, ConnectSch
     type: avro['connect.type'] === 'int16' ? 'int16' : String(avro.type),
     name: avro['connect.name'] as string | undefined,
     parameters: avro['connect.parameters'] as Record<string, string> | undefined,
-    default: avro['connect.default'],
-  }
-  // Avro's JSON spells each byte as one character.
-  if (avro.type === 'bytes' && typeof schema.default === 'string') {
-    schema.default = Buffer.from(schema.default, 'latin1').toString('base64')
   }
   if (avro.items) schema.items = fromAvroSchema(avro.items, named)
   if (Array.isArray(avro.fields)) {
     schema.fields = avro.fields.map(({ name, type }) => ({ ...fromAvroSchema(type, named), field: name }))
     named.set(String(avro.name).split('.').at(-1) as string, schema)
   }
+  schema.default = fromAvroDefault(avro['connect.default'], schema)
   return schema
+}
+
+/** Avro's JSON spells each byte as one character. */
+function fromAvroDefault(value: unknown, { type, fields, items }: ConnectSchema): unknown {
+  if (type === 'bytes' && typeof value === 'string') return Buffer.from(value, 'latin1').toString('base64')
+  if (items && Array.isArray(value)) return value.map((item) => fromAvroDefault(item, items))
+  if (!fields || !isFields(value)) return value
+  return Object.fromEntries(fields.map((each) => [each.field, fromAvroDefault(value[String(each.field)], each)]))
 }
 
 /** The value as JsonConverter would have written it. */

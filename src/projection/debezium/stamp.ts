@@ -1,5 +1,6 @@
 // When a change happened, and what can be told from that about the order of two changes.
 import { viewOf } from '../../protocol/wire.js'
+import { SNAPSHOT_START_MS } from '../limits.js'
 
 export const UNKNOWN = -1
 
@@ -16,6 +17,8 @@ export interface Stamp {
   isRead: boolean
   /** The last event was a repeated deletion, whose tombstone must be dropped with it. */
   dropsTombstone: boolean
+  /** The row has values from a snapshot that may be newer than this change. */
+  isAhead: boolean
 }
 
 const numberOf = (value: unknown): number =>
@@ -52,6 +55,15 @@ export function isRepeat(event: Stamp, held: Stamp): boolean {
   return !event.isRead && !held.isRead && logOrder(event, held) < 0 && orderOf(event.timeMs, held.timeMs) <= 0
 }
 
+/**
+ * Whether a change may be in a snapshot. If it lies below the snapshot's position it is, unless its transaction was
+ * still open, and only a much later commit proves that.
+ */
+export function mayPrecede(change: Stamp, read: Stamp): boolean {
+  const isMuchLater = read.timeMs !== UNKNOWN && change.timeMs > read.timeMs + SNAPSHOT_START_MS
+  return logOrder(change, read) < 0 && !isMuchLater
+}
+
 /** Against a truncate, which locks the whole table and so has a place in the log among all its changes. */
 export function truncateOrder(change: Stamp, truncate: Stamp): number {
   const byLog = logOrder(change, truncate)
@@ -66,7 +78,7 @@ const scratchView = viewOf(scratch)
 
 /** The result lasts until the next call. */
 export function encodeStamp(stamp: Stamp): Buffer {
-  scratchView.setUint8(0, Number(stamp.isRead) | (Number(stamp.dropsTombstone) << 1))
+  scratchView.setUint8(0, Number(stamp.isRead) | (Number(stamp.dropsTombstone) << 1) | (Number(stamp.isAhead) << 2))
   scratchView.setFloat64(1, stamp.position)
   scratchView.setFloat64(9, stamp.timeMs)
   scratchView.setFloat64(17, stamp.sentMs)
@@ -84,6 +96,7 @@ export function decodeStamp(view: DataView, at: number): Stamp {
     offset: view.getFloat64(at + 25),
     isRead: (view.getUint8(at) & 1) !== 0,
     dropsTombstone: (view.getUint8(at) & 2) !== 0,
+    isAhead: (view.getUint8(at) & 4) !== 0,
   }
 }
 

@@ -8,8 +8,26 @@ export type Convert = (value: unknown) => unknown
 /** PostgreSQL allows 131,072 digits before the point and 16,383 after it. */
 const MAX_DECIMAL_LENGTH = 90_000
 const MAX_SCALE = 131_072
-const BASE64 = /^[A-Za-z0-9+/]+={0,2}$/
+const BASE64 = /^[A-Za-z0-9+/]{2,}={0,2}$/
+const SEXTETS = Int8Array.from(
+  { length: 128 },
+  (_, code) => Buffer.from(`AAA${String.fromCharCode(code)}`, 'base64')[2],
+)
 const SECONDS_PER_DAY = 86_400
+
+/** Big-endian two's complement. Up to eight characters, which is most, it needs neither a buffer nor a bigint. */
+function unscaledOf(base64: string): number | bigint {
+  if (base64.length > 8) {
+    const bytes = Buffer.from(base64, 'base64')
+    return BigInt.asIntN(8 * bytes.length, BigInt(`0x${bytes.toString('hex')}`))
+  }
+  const first = SEXTETS[base64.charCodeAt(0)]
+  let number = first < 32 ? first : first - 64
+  let length = 1
+  for (; length < base64.length && base64[length] !== '='; length++)
+    number = 64 * number + SEXTETS[base64.charCodeAt(length)]
+  return Math.floor(number / (1 << ((6 * length) % 8)))
+}
 
 export function decimal(scale: number): Convert {
   return (value) => {
@@ -20,13 +38,9 @@ export function decimal(scale: number): Convert {
       )
     }
     const isUsable = typeof value === 'string' && value.length <= MAX_DECIMAL_LENGTH && BASE64.test(value)
-    const bytes = isUsable ? Buffer.from(value, 'base64') : undefined
-    if (!bytes?.length || !(Number.isInteger(scale) && Math.abs(scale) <= MAX_SCALE))
+    if (!isUsable || !(Number.isInteger(scale) && Math.abs(scale) <= MAX_SCALE))
       throw invalidEvent('A decimal is malformed.')
-    const unscaled =
-      bytes.length <= 6
-        ? bytes.readIntBE(0, bytes.length)
-        : BigInt.asIntN(8 * bytes.length, BigInt(`0x${bytes.toString('hex')}`))
+    const unscaled = unscaledOf(value)
     const digits = String(unscaled < 0 ? -unscaled : unscaled)
     const sign = unscaled < 0 ? '-' : ''
     if (scale <= 0) return digits === '0' ? digits : sign + digits + '0'.repeat(-scale)
@@ -76,13 +90,26 @@ function clockText(seconds: number): string {
 /** The calendar repeats every 400 years, which reaches years beyond those of `Date`. */
 const DAYS_PER_ERA = 146_097
 
+/** A table's dates lie close together. By the lowest bits of the day's number. */
+const recentDays = new Array<{ days: number; text: string } | undefined>(4096).fill(undefined)
+
 function dayText(days: number): string {
+  const slot = days & (recentDays.length - 1)
+  let recent = recentDays[slot]
+  if (recent?.days !== days) {
+    recent = { days, text: spellDay(days) }
+    recentDays[slot] = recent
+  }
+  return recent.text
+}
+
+function spellDay(days: number): string {
   const eras = Math.floor(days / DAYS_PER_ERA)
   const day = new Date((days - eras * DAYS_PER_ERA) * SECONDS_PER_DAY * 1000)
   const year = day.getUTCFullYear() + 400 * eras
   const isPlain = year >= 0 && year <= 9999
   const yearText = (isPlain ? '' : year < 0 ? '-' : '+') + String(Math.abs(year)).padStart(isPlain ? 4 : 6, '0')
-  return `${yearText}-${two(day.getUTCMonth() + 1)}-${two(day.getUTCDate())}`
+  return [yearText, two(day.getUTCMonth() + 1), two(day.getUTCDate())].join('-')
 }
 
 /** PostgreSQL's infinities, as various paths through the connector spell them. The days have overflowed 32 bits. */
@@ -129,13 +156,21 @@ export const TEMPORAL_TYPES = new Map<string, Convert>([
   ['timestamp-ns', timestamp(9)],
 ])
 
-/** Up to 14 bytes, or 33 digits: longer ones are far more often digests and UUIDs than numbers. */
-const PADDED_BASE64 = /^(?:[A-Za-z0-9+/]{4}){0,4}(?:[A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)$/
+/** PostgreSQL's widest decimal of fixed scale has 1,000 digits, which take 416 bytes. */
+const MAX_FIXED_DECIMAL_LENGTH = 556
+const STRICT_BASE64 = /^(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/][AQgw]==|[A-Za-z0-9+/]{2}[AEIMQUYcgkosw048]=)?$/
+/** A digest. One in 2^64 decimals of that length is spelled so. */
+const HEX = /^[0-9a-f]{32,}$/
 
-/** Without a schema only the padding gives a decimal away, and one of 3, 6, 9 or 12 bytes has none. */
-export function looksLikeDecimal(text: string): boolean {
-  if (text.length > 20 || !text.endsWith('=') || !PADDED_BASE64.test(text)) return false
+/** Whether JsonConverter writes some decimal as this text. Many words are such text, "paid" for one. */
+export function mayBeDecimal(text: string): boolean {
+  const { length } = text
+  if (length === 0 || length % 4 !== 0 || length > MAX_FIXED_DECIMAL_LENGTH) return false
+  if (!STRICT_BASE64.test(text) || HEX.test(text)) return false
   const bytes = Buffer.from(text, 'base64')
   const hasSpareByte = bytes.length > 1 && bytes[0] === (bytes[1] < 0x80 ? 0 : 0xff)
-  return bytes.length <= 14 && !hasSpareByte
+  return !hasSpareByte
 }
+
+/** Given `mayBeDecimal`: short and padded, as words and codes never are, while digests and UUIDs are longer. */
+export const isLikelyDecimal = (text: string): boolean => text.length <= 20 && text.endsWith('=')

@@ -7,8 +7,31 @@ import type { Child } from '../../support/process.js'
 const DEPENDENCIES = [
   ...['runtime', 'json', 'transforms'].map((part) => `org.apache.kafka:connect-${part}:${KAFKA_VERSION}`),
   'io.debezium:debezium-connector-postgres:3.7.1.Final',
+  // Confluent's Avro converter is not on Maven Central.
+  'io.apicurio:apicurio-registry-utils-converter:2.6.13.Final',
   'org.slf4j:slf4j-simple:1.7.36',
 ]
+
+function converters(converter: string, settings: Properties): Properties {
+  return Object.fromEntries(
+    ['key.converter', 'value.converter'].flatMap((role) => [
+      [role, converter],
+      ...Object.entries(settings).map(([name, value]) => [`${role}.${name}`, value]),
+    ]),
+  )
+}
+
+export const SCHEMALESS = converters('org.apache.kafka.connect.json.JsonConverter', { 'schemas.enable': false })
+
+/** Apicurio's, in Confluent's wire format. `url` is that of the registry's Confluent-compatible API. */
+export const avroConverters = (url: string): Properties =>
+  converters('io.apicurio.registry.utils.converter.AvroConverter', {
+    'apicurio.registry.url': new URL('/apis/registry/v2', url).href,
+    'apicurio.registry.auto-register': true,
+    'apicurio.registry.as-confluent': true,
+    'apicurio.registry.use-id': 'contentId',
+    'apicurio.registry.headers.enabled': false,
+  })
 
 export interface ConnectOptions {
   /** Keeps the worker's offsets between starts. */

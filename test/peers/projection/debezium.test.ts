@@ -9,18 +9,12 @@ import type { Child } from '../../support/process.js'
 import { readRecords, stateOf } from '../../support/projection.js'
 import { waitFor } from '../../support/wait.js'
 import { BROKERS, openBroker } from './brokers.js'
-import { launchConnect } from './connect.js'
+import { launchConnect, SCHEMALESS } from './connect.js'
 import { startPostgres } from './postgres.js'
 import { SCHEMA, SELECT_PRODUCTS, SELECT_STOCK, workload } from './products.js'
 
 type Row = Record<string, unknown>
 
-const SCHEMALESS = Object.fromEntries(
-  ['key', 'value'].flatMap((role) => [
-    [`${role}.converter`, 'org.apache.kafka.connect.json.JsonConverter'],
-    [`${role}.converter.schemas.enable`, false],
-  ]),
-)
 const FLATTENED = {
   transforms: 'flat',
   'transforms.flat.type': 'io.debezium.transforms.ExtractNewRecordState',

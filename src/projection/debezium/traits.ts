@@ -1,0 +1,38 @@
+import { MAX_COLUMN_NAME_LENGTH, MAX_COLUMNS } from '../limits.js'
+
+/** It has held text that no decimal is spelled as. */
+export const TEXT = 1
+/** It has held the placeholder, so its type has one and a null in it means NULL. */
+export const MARKED = 2
+/** It has held an array or a struct. */
+export const COMPOSITE = 4
+
+/** By column. */
+export type SavedTraits = [name: string, traits: number][]
+
+/** What a table's events have shown about its columns, beyond what a schema says. */
+export class Traits {
+  /** Rises with each thing that is learned. */
+  version = 0
+  readonly #byColumn = new Map<string, number>()
+
+  has(column: string, trait: number): boolean {
+    return ((this.#byColumn.get(column) ?? 0) & trait) !== 0
+  }
+
+  add(column: string, traits: number): void {
+    const known = this.#byColumn.get(column) ?? 0
+    if ((known | traits) === known) return
+    if (known === 0 && (this.#byColumn.size >= MAX_COLUMNS || column.length > MAX_COLUMN_NAME_LENGTH)) return
+    this.#byColumn.set(column, known | traits)
+    this.version++
+  }
+
+  load(saved: SavedTraits = []): void {
+    for (const [column, traits] of saved) this.add(column, traits)
+  }
+
+  save(): SavedTraits {
+    return [...this.#byColumn]
+  }
+}
