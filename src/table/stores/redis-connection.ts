@@ -30,7 +30,7 @@ const PASSING = /\b(LOADING|BUSY|OOM|READONLY|MASTERDOWN|NOREPLICAS|MISCONF)\b|m
 /** For the first that fits the problem. */
 const REMEDIES: [RegExp, string][] = [
   [/certificate/, "Check the store's tls option: ca for a private authority, and cert and key if Redis asks for them."],
-  [/\bcluster|MOVED|CROSSSLOT/i, 'Use a single primary. The store does not work on Redis Cluster.'],
+  [/\bcluster|\bslot\b|MOVED/i, 'Use a single primary. The store does not work on Redis Cluster.'],
   [/invalid bulk length/, "Raise Redis's proto-max-bulk-len above the largest value."],
   [/MISCONF/, "Redis can't save to its disk. See its log."],
   [/READONLY|MASTERDOWN/, "Give the primary's address, or wait for the failover to end."],
