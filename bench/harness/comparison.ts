@@ -105,12 +105,14 @@ export async function runComparison(comparison: Comparison, runs: number, only =
   const failures: string[] = []
   let state = comparison.state
 
-  for (let round = 0; round < Math.min(runs, maxRuns); round++) {
+  // All warm-ups come first, so that no JVM is still starting during another side's first run.
+  for (let round = -1; round < Math.min(runs, maxRuns); round++) {
     for (const [side, taken] of samples) {
       if (taken.length >= SLOW_RUNS && taken.every(({ values }) => values.ms > SLOW_MS)) continue
-      console.error(`${title}: ${side.name}, run ${round + 1}`)
+      console.error(`${title}: ${side.name}, ${round < 0 ? 'warming up' : `run ${round + 1}`}`)
       try {
-        for (let i = 0; round === 0 && i < (side.warmUps ?? 0); i++) await side.run()
+        for (let i = 0; round < 0 && i < (side.warmUps ?? 0); i++) await side.run()
+        if (round < 0) continue
         const sample = await side.run()
         state ??= sample.state
         if (sample.state !== state) throw new Error(`Ended in the state "${sample.state}", not "${state}".`)

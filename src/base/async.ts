@@ -78,3 +78,9 @@ export class Pacer {
     this.#sliceEnd = performance.now() + SLICE_MS
   }
 }
+
+/** Runs work that yields wherever it may pause. */
+export async function paced(work: Iterable<unknown>): Promise<void> {
+  const pacer = new Pacer()
+  for (const _ of work) if (pacer.due) await pacer.rest()
+}

@@ -37,6 +37,11 @@ export interface Broker extends Address {
   nodeId: number
 }
 
+export interface PortableCluster {
+  options: ClusterOptions
+  brokers: Broker[]
+}
+
 export type PartitionMetadata = ResponseOf<typeof Metadata>['topics'][number]['partitions'][number]
 
 export interface TopicMetadata {
@@ -85,6 +90,11 @@ export class Cluster {
     }
   }
 
+  /** For another thread, which is told the brokers and so need not ask for them. */
+  static ofPortable({ options, brokers }: PortableCluster): Cluster {
+    return Object.assign(new Cluster(options), { brokers })
+  }
+
   private constructor(options: ClusterOptions) {
     this.#options = options
     this.clock = options.clock ?? systemClock
@@ -106,10 +116,11 @@ export class Cluster {
   }
 
   /** How another thread can reach this cluster, unless that takes something that only this one has. */
-  get portableOptions(): ClusterOptions | undefined {
-    const { seeds, clientId, tls, sasl, retryForMs, fetchBytes, via, dial } = this.#options
+  get portable(): PortableCluster | undefined {
+    const { seeds, clientId, tls, sasl, retryForMs, via, dial } = this.#options
     if (dial || this.clock !== systemClock || sasl?.mechanism === 'OAUTHBEARER') return undefined
-    return { seeds, clientId, tls, sasl, retryForMs, fetchBytes, via }
+    const { fetchBytes, brokers } = this
+    return { options: { seeds, clientId, tls, sasl, retryForMs, fetchBytes, via }, brokers }
   }
 
   /** Connections of the caller's own. They close with the cluster at the latest. */

@@ -12,6 +12,9 @@ const SMALL_BYTES = 512
 /** The first word of a free block, which no entry starts with. Its size and the next free block follow. */
 const FREE = -1
 
+/** This much can be read at any reference, also at 0 or at a page's last block, so a loop needs no test for those. */
+export const READABLE_BYTES = 64
+
 /** Less waste than this isn't worth moving entries for. */
 const MIN_WASTE_BYTES = 8 * 1024 * 1024
 
@@ -32,7 +35,7 @@ function sizeClass(size: number): number {
 }
 
 const NO_BYTES: Buffer = Buffer.alloc(0)
-const NO_VIEW = new DataView(new ArrayBuffer(0))
+const NO_VIEW = new DataView(new ArrayBuffer(READABLE_BYTES))
 
 export interface ArenaShape {
   pageSizes: number[]
@@ -55,6 +58,8 @@ export class Arena {
   liveBytes = 0
   /** Bytes of pages that have been written to. The rest are address space only. */
   usedBytes = 0
+  /** Counts up, until its user resets it. */
+  allocatedBytes = 0
   readonly #pageEnds: number[] = [0]
   readonly #unusedPages: number[] = []
   readonly #freeLists = new Int32Array(sizeClass(2 ** 30) + 1)
@@ -101,7 +106,7 @@ export class Arena {
     const numbers = pages.map((memory, theirs) => {
       if (pageEnds[theirs] === 0) return 0
       const page = this.#freePageNumber()
-      this.buffers[page] = Buffer.from(memory)
+      this.buffers[page] = Buffer.from(memory, 0, memory.byteLength - READABLE_BYTES)
       this.views[page] = new DataView(memory)
       this.#pageEnds[page] = pageEnds[theirs]
       this.usedBytes += pageEnds[theirs]
@@ -113,6 +118,7 @@ export class Arena {
   /** `size` comes from `blockSize`, and is at least 16. */
   allocate(size: number): number {
     this.liveBytes += size
+    this.allocatedBytes += size
     const list = sizeClass(size)
     const reused = this.#freeLists[list]
     if (reused !== 0) {
@@ -183,7 +189,7 @@ export class Arena {
 
   #setPage(page: number, size: number): void {
     // Zeroed, or the padding of blocks would carry other memory of this process into a snapshot file.
-    this.buffers[page] = size === 0 ? NO_BYTES : Buffer.alloc(size)
+    this.buffers[page] = size === 0 ? NO_BYTES : Buffer.alloc(size + READABLE_BYTES).subarray(0, size)
     this.views[page] = size === 0 ? NO_VIEW : new DataView(this.buffers[page].buffer)
     this.#pageEnds[page] = 0
   }

@@ -1,22 +1,24 @@
 import { copyBytes } from '../base/copy-bytes.js'
-import { Arena, type ArenaShape, blockSize, pageOf, positionOf } from './arena.js'
+import { Arena, type ArenaShape, blockSize, pageOf, positionOf, READABLE_BYTES } from './arena.js'
 import { hashBytes, sameBytes } from './bytes.js'
-
-/** An entry: this header, the key, the value. Offsets have 48 bits and partitions 16. */
-const KEY_LENGTH = 0
-const VALUE_LENGTH = 4
-const OFFSET_LOW = 8
-const OFFSET_HIGH = 12
-const PARTITION = 14
-const TIMESTAMP = 16
-const HEADER_BYTES = 24
-
-/** The key's length shares its word with the flags. The top bit stays clear: the arena marks free blocks with it. */
-const FLAG_SHIFT = 28
-const KEY_LENGTH_MASK = (1 << FLAG_SHIFT) - 1
+import {
+  FLAG_SHIFT,
+  HEADER_BYTES,
+  KEY_LENGTH,
+  KEY_LENGTH_MASK,
+  PARTITION,
+  readOffset,
+  TIMESTAMP,
+  TOMBSTONE,
+  VALUE_LENGTH,
+  writeOffset,
+} from './entry.js'
+import { pairsFrom, spreadSlots, vacateSlot } from './slots.js'
 
 const FIRST_SLOT_BITS = 8
 const MAX_LOAD = 0.75
+/** A little earlier, so that whoever can pause has the chance to `grow` it in slices. */
+const CROWDED_LOAD = 0.74
 const SLOTS_PER_SCAN = 512
 const SLOTS_PER_SLICE = 16_384
 const TWO_32 = 2 ** 32
@@ -42,9 +44,10 @@ export interface RecordColumns extends KeyColumns {
   readonly timestamp: Float64Array
 }
 
-function writeOffset(page: DataView, at: number, offset: number): void {
-  page.setUint32(at + OFFSET_LOW, offset >>> 0, true)
-  page.setUint16(at + OFFSET_HIGH, (offset * (1 / TWO_32)) | 0, true)
+/** What `putAll` does with a record that has no value, and how many entries are flagged as `TOMBSTONE`. */
+export interface Tombstones {
+  readonly keepsTombstones: boolean
+  deadKeys: number
 }
 
 /** With its `memory`, all of an index. Plain JSON. Snapshot files hold both, so a new layout needs a new format there. */
@@ -77,12 +80,12 @@ export class KeyIndex {
   #at = 0
   #slot = 0
   #hash = 0
-  /** Pairs of hash and arena reference, probed linearly from the hash's top bits. */
   #slots = new Int32Array(2 << FIRST_SLOT_BITS)
   #shift = 32 - FIRST_SLOT_BITS
   #hashes = new Int32Array(0)
   #likelySlots = new Int32Array(0)
-  #allocatedBytes = 0
+  /** Takes what is read only to have it cached, or the compiler would drop the loads. */
+  #touched = 0
   readonly #arena: Arena
   readonly #seed: number
 
@@ -126,7 +129,7 @@ export class KeyIndex {
     const theirs = new Int32Array(memory)
     const translate = this.#arena.adopt(shape.arena, pages)
     // Both are in hash order, so growing midway would crowd the slots that are filled first.
-    while (this.size + shape.size > (this.#slots.length / 2) * MAX_LOAD) yield this.#grow()
+    while (this.size + shape.size > this.#capacity) yield* this.grow()
     for (let from = 0; from < theirs.length; from += SLOTS_PER_SLICE) {
       this.#absorbSlots(theirs.subarray(from, from + SLOTS_PER_SLICE), translate, onClash)
       yield
@@ -185,8 +188,8 @@ export class KeyIndex {
    * so the processor waits for their cache misses together rather than in turn. The result is reused by the next call.
    */
   hashAll({ count, view, keyStart, keyLength }: KeyColumns): Int32Array {
-    if (this.#hashes.length <= count) {
-      this.#hashes = new Int32Array(count + 1)
+    if (this.#hashes.length < count) {
+      this.#hashes = new Int32Array(count)
       this.#likelySlots = new Int32Array(count)
     }
     const hashes = this.#hashes
@@ -205,44 +208,65 @@ export class KeyIndex {
       while (slots[slot] !== hash && slots[slot + 1] !== 0) slot = (slot + 2) & mask
       likelySlots[i] = slot
     }
-    // Only an entry's start: the rest is mostly written to, which the processor doesn't wait for.
+    // The header and the key's end, which may lie in the next cache line. The rest is only written to.
+    const keyEnd = Math.min(HEADER_BYTES + keyLength[0], READABLE_BYTES) - 1
     for (let i = 0; i < count; i++) {
       const ref = slots[likelySlots[i] + 1]
-      if (ref !== 0) touched ^= pages[pageOf(ref)].getInt8(positionOf(ref))
+      const page = pages[pageOf(ref)]
+      touched ^= page.getInt8(positionOf(ref)) ^ page.getInt8(positionOf(ref) + keyEnd)
     }
-    // Stored, or the compiler would drop the loads.
-    hashes[count] = touched
+    this.#touched = touched
     return hashes
   }
 
   /**
-   * The common case of a restore, in one loop: stores the records from `from` on of the group that `hashAll` was last
-   * given. Stops at the first that has no key or no value, or whose entry has flags or another partition, and returns
-   * its index.
+   * The common cases of a restore, in one loop: stores the records from `from` on of the group that `hashAll` was last
+   * given. Stops at the first that has no key, is a tombstone that isn't kept, or whose entry has another partition
+   * or other flags than `TOMBSTONE`, and returns its index.
    */
-  putAll(records: RecordColumns, from: number, partition: number): number {
+  putAll(records: RecordColumns, from: number, partition: number, tombstones: Tombstones): number {
     const { count, view, keyStart, keyLength, valueStart, valueLength, offset, timestamp } = records
+    if (this.size + count > this.#capacity) this.#growNow()
     const hashes = this.#hashes
     const likelySlots = this.#likelySlots
-    const pages = this.#arena.views
+    const slots = this.#slots
+    const arena = this.#arena
+    const pages = arena.views
     for (let i = from; i < count; i++) {
       const keyBytes = keyLength[i]
-      const valueBytes = valueLength[i]
-      if ((keyBytes | valueBytes) < 0) return i
-      // Most records replace a value by one of the same length. Comparing the key makes up for a stale guess.
-      const ref = this.#slots[likelySlots[i] + 1]
+      const isTombstone = valueLength[i] >>> 31
+      if (keyBytes < 0 || (isTombstone && !tombstones.keepsTombstones)) return i
+      const valueBytes = valueLength[i] + isTombstone
+      let slot = likelySlots[i]
+      // Comparing the key makes up for a stale guess.
+      if (!this.#hasKey(slots[slot + 1], view, keyStart[i], keyBytes)) {
+        slot = this.#find(hashes[i], view, keyStart[i], keyBytes)
+      }
+      let ref = slots[slot + 1]
       let page = pages[pageOf(ref)]
       let at = positionOf(ref)
-      const isSameShape =
-        ref !== 0 &&
-        page.getInt32(at + KEY_LENGTH, true) === keyBytes &&
-        page.getInt32(at + VALUE_LENGTH, true) === valueBytes &&
-        page.getUint16(at + PARTITION, true) === partition
-      if (!isSameShape || !sameBytes(page, at + HEADER_BYTES, view, keyStart[i], keyBytes)) {
-        if (!this.#makeRoom(hashes[i], view, keyStart[i], keyBytes, valueBytes, partition)) return i
-        page = this.view
-        at = this.#at
+      const flags = page.getInt32(at + KEY_LENGTH, true) >>> FLAG_SHIFT
+      const size = blockSize(HEADER_BYTES + keyBytes + valueBytes)
+      let heldSize = 0
+      if (ref !== 0) {
+        if (flags > TOMBSTONE || page.getUint16(at + PARTITION, true) !== partition) return i
+        heldSize = blockSize(HEADER_BYTES + keyBytes + page.getInt32(at + VALUE_LENGTH, true))
       }
+      if (size !== heldSize) {
+        const held = ref
+        ref = arena.allocate(size)
+        if (held === 0) this.size++
+        else arena.free(held, heldSize)
+        slots[slot] = hashes[i]
+        slots[slot + 1] = ref
+        page = pages[pageOf(ref)]
+        at = positionOf(ref)
+        page.setUint16(at + PARTITION, partition, true)
+        copyBytes(view, keyStart[i], page, at + HEADER_BYTES, keyBytes)
+      }
+      if (isTombstone !== flags) tombstones.deadKeys += isTombstone - flags
+      page.setInt32(at + KEY_LENGTH, (isTombstone << FLAG_SHIFT) | keyBytes, true)
+      page.setInt32(at + VALUE_LENGTH, valueBytes, true)
       writeOffset(page, at, offset[i])
       page.setFloat64(at + TIMESTAMP, timestamp[i], true)
       copyBytes(view, valueStart[i], page, at + HEADER_BYTES + keyBytes, valueBytes)
@@ -252,28 +276,19 @@ export class KeyIndex {
 
   /** Points at the key's entry. If it has none, returns false and stays ready to `insert` it. */
   seek(hash: number, view: DataView, start: number, length: number): boolean {
-    const slots = this.#slots
-    const mask = slots.length - 1
-    let slot = (hash >>> this.#shift) << 1
-    for (; slots[slot + 1] !== 0; slot = (slot + 2) & mask) {
-      if (slots[slot] !== hash) continue
-      this.#point(slots[slot + 1])
-      if (this.keyLength === length && sameBytes(this.view, this.#at + HEADER_BYTES, view, start, length)) {
-        this.#slot = slot
-        return true
-      }
-    }
-    this.#slot = slot
+    this.#slot = this.#find(hash, view, start, length)
     this.#hash = hash
-    return false
+    const ref = this.#slots[this.#slot + 1]
+    if (ref !== 0) this.#point(ref)
+    return ref !== 0
   }
 
   /** Adds the key that `seek` has just missed, with no flags and room for a value. The caller fills in the rest. */
   insert(view: DataView, start: number, length: number, valueLength: number): void {
     this.#allocate(view, start, length, valueLength, 0)
     this.#slots[this.#slot] = this.#hash
-    if (++this.size <= (this.#slots.length / 2) * MAX_LOAD) return
-    this.#grow()
+    if (++this.size <= this.#capacity) return
+    this.#growNow()
     this.#seekEntry(this.#hash, this.#ref)
   }
 
@@ -301,18 +316,25 @@ export class KeyIndex {
   remove(): void {
     this.#arena.free(this.#ref, this.#blockSize())
     this.size--
-    // Close the hole, so that every entry can still be reached from its first slot.
-    const slots = this.#slots
-    const mask = slots.length - 1
-    let hole = this.#slot
-    for (let slot = (hole + 2) & mask; slots[slot + 1] !== 0; slot = (slot + 2) & mask) {
-      const first = (slots[slot] >>> this.#shift) << 1
-      if (((slot - first) & mask) < ((slot - hole) & mask)) continue
-      slots[hole] = slots[slot]
-      slots[hole + 1] = slots[slot + 1]
-      hole = slot
+    vacateSlot(this.#slots, this.#shift, this.#slot)
+  }
+
+  /** Whether it will soon have to grow, and is large enough for that to be a noticeable pause. */
+  get isCrowded(): boolean {
+    const slotCount = this.#slots.length / 2
+    return slotCount > 4 * SLOTS_PER_SLICE && this.size > slotCount * CROWDED_LOAD
+  }
+
+  /** Doubles the room, with a pause after each slice. Until it ends the index may be read, but not changed. */
+  *grow(): Generator<void> {
+    const old = this.#slots
+    const slots = new Int32Array(2 * old.length)
+    for (let from = 0; from < old.length; from += SLOTS_PER_SLICE) {
+      spreadSlots(old.subarray(from, from + SLOTS_PER_SLICE), slots, this.#shift - 1)
+      yield
     }
-    slots[hole] = slots[hole + 1] = 0
+    this.#slots = slots
+    this.#shift--
   }
 
   /**
@@ -321,24 +343,19 @@ export class KeyIndex {
    * hash, so a key that stays throughout is visited exactly once.
    */
   scan(cursor: number, visit: () => void): number {
-    const slots = this.#slots
-    const slotCount = slots.length / 2
-    const first = cursor >>> this.#shift
-    const end = Math.min(first + SLOTS_PER_SCAN, slotCount)
-    const endHash = end * 2 ** this.#shift
-    const due: number[] = []
-    for (let index = first; index < first + slotCount; index++) {
-      const slot = (index % slotCount) << 1
-      const hash = slots[slot] >>> 0
-      if (slots[slot + 1] === 0) {
-        if (index >= end) break
-      } else if (hash >= cursor && hash < endHash) due.push(slots[slot], slots[slot + 1])
+    const due = pairsFrom(this.#slots, this.#shift, cursor, SLOTS_PER_SCAN)
+    const end = Math.min((cursor >>> this.#shift) + SLOTS_PER_SCAN, this.#slots.length / 2)
+    const next = (end * 2 ** this.#shift) % TWO_32
+    const pages = this.#arena.views
+    for (let i = 1; i < due.length; i += 2) {
+      const page = pages[pageOf(due[i])]
+      this.#touched ^= page.getInt8(positionOf(due[i])) ^ page.getInt8(positionOf(due[i]) + READABLE_BYTES - 1)
     }
     for (let i = 0; i < due.length; i += 2) {
       this.#seekEntry(due[i], due[i + 1])
       visit()
     }
-    return endHash % TWO_32
+    return next
   }
 
   /** Visits every entry, as `scan` does. */
@@ -348,10 +365,10 @@ export class KeyIndex {
 
   /** Gives back memory that changes have left unused. Call it between changes; it moves the cursor. */
   tidy(): void {
+    const arena = this.#arena
     // Going several times faster than the changes keeps the waste bounded.
-    const budgetBytes = 64 * 1024 + 4 * this.#allocatedBytes
-    if (this.#arena.needsEvacuation) this.#arena.evacuate(budgetBytes, (ref) => this.#move(ref))
-    this.#allocatedBytes = 0
+    if (arena.needsEvacuation) arena.evacuate(64 * 1024 + 4 * arena.allocatedBytes, (ref) => this.#move(ref))
+    arena.allocatedBytes = 0
   }
 
   /** The page of `view`, as a buffer. */
@@ -404,7 +421,7 @@ export class KeyIndex {
   }
 
   get offset(): number {
-    return this.view.getUint16(this.#at + OFFSET_HIGH, true) * TWO_32 + this.view.getUint32(this.#at + OFFSET_LOW, true)
+    return readOffset(this.view, this.#at)
   }
 
   set offset(offset: number) {
@@ -419,19 +436,26 @@ export class KeyIndex {
     this.view.setFloat64(this.#at + TIMESTAMP, timestamp, true)
   }
 
-  #makeRoom(
-    hash: number,
-    view: DataView,
-    start: number,
-    length: number,
-    valueLength: number,
-    partition: number,
-  ): boolean {
-    if (!this.seek(hash, view, start, length)) this.insert(view, start, length, valueLength)
-    else if (this.flags === 0 && this.partition === partition) this.resizeValue(valueLength)
-    else return false
-    this.partition = partition
-    return true
+  get #capacity(): number {
+    return (this.#slots.length / 2) * MAX_LOAD
+  }
+
+  #hasKey(ref: number, view: DataView, start: number, length: number): boolean {
+    const page = this.#arena.views[pageOf(ref)]
+    const at = positionOf(ref)
+    const hasLength = (page.getInt32(at + KEY_LENGTH, true) & KEY_LENGTH_MASK) === length
+    return hasLength && ref !== 0 && sameBytes(page, at + HEADER_BYTES, view, start, length)
+  }
+
+  /** The key's slot, or the empty one that it would take. */
+  #find(hash: number, view: DataView, start: number, length: number): number {
+    const slots = this.#slots
+    const mask = slots.length - 1
+    let slot = (hash >>> this.#shift) << 1
+    while (slots[slot + 1] !== 0 && !(slots[slot] === hash && this.#hasKey(slots[slot + 1], view, start, length))) {
+      slot = (slot + 2) & mask
+    }
+    return slot
   }
 
   #point(ref: number): void {
@@ -456,7 +480,6 @@ export class KeyIndex {
   #allocate(keyView: DataView, keyStart: number, keyLength: number, valueLength: number, flags: number): void {
     const size = blockSize(HEADER_BYTES + keyLength + valueLength)
     this.#point(this.#arena.allocate(size))
-    this.#allocatedBytes += size
     this.#slots[this.#slot + 1] = this.#ref
     this.view.setInt32(this.#at + KEY_LENGTH, (flags << FLAG_SHIFT) | keyLength, true)
     this.view.setInt32(this.#at + VALUE_LENGTH, valueLength, true)
@@ -473,19 +496,7 @@ export class KeyIndex {
     this.#arena.free(ref, size)
   }
 
-  /** Slots go by the hash's top bits, so this reads and writes memory in order. */
-  #grow(): void {
-    const old = this.#slots
-    const slots = new Int32Array(2 * old.length)
-    const mask = slots.length - 1
-    const shift = --this.#shift
-    for (let from = 0; from < old.length; from += 2) {
-      if (old[from + 1] === 0) continue
-      let slot = (old[from] >>> shift) << 1
-      while (slots[slot + 1] !== 0) slot = (slot + 2) & mask
-      slots[slot] = old[from]
-      slots[slot + 1] = old[from + 1]
-    }
-    this.#slots = slots
+  #growNow(): void {
+    for (const _ of this.grow());
   }
 }

@@ -1,9 +1,7 @@
 // The header of a version 2 record batch. Every function takes the bytes, and where in them the batch starts.
-import { lazyModule } from '../base/lazy.js'
 import { COMPRESSIONS, type Compression, corruptBatch } from './compression.js'
+import { crc32c } from './crc32c.js'
 import { getInt64 } from './wire.js'
-
-const crc = lazyModule<typeof import('@node-rs/crc32')>('@node-rs/crc32')
 
 export const BATCH_HEADER_BYTES = 61
 /** The base offset and the length field, which the length doesn't count. */
@@ -70,15 +68,14 @@ export function wholeBatchSize(view: DataView, at: number, end: number): number 
 }
 
 function computeCrc(view: DataView, at: number): number {
-  const start = view.byteOffset + at + At.attributes
-  return crc().crc32c(new Uint8Array(view.buffer, start, batchSize(view, at) - At.attributes))
+  return crc32c(view, at + At.attributes, batchSize(view, at) - At.attributes)
 }
 
 export function hasValidCrc(view: DataView, at: number): boolean {
-  return computeCrc(view, at) === view.getUint32(at + At.crc)
+  return computeCrc(view, at) === view.getInt32(at + At.crc)
 }
 
 /** Call after changing anything from the attributes on. The offset and the leader epoch are outside the CRC. */
 export function stampCrc(view: DataView, at: number): void {
-  view.setUint32(at + At.crc, computeCrc(view, at))
+  view.setInt32(at + At.crc, computeCrc(view, at))
 }

@@ -16,7 +16,6 @@ export class Intake {
   tombstones = 0
   /** Those that were stamped ahead of the clock, since the follower last had the store forget some. */
   earlyTombstones = 0
-  bytes = 0
   readonly #store: Store
   readonly #codecs: Codecs
   readonly #persist: (attempt: () => Promise<void>) => Promise<void>
@@ -30,8 +29,10 @@ export class Intake {
 
   /** `checkKey` may refuse a record by throwing. */
   take(fetched: Fetched, checkKey?: (key: Buffer, offset: number) => void): Promise<void> {
-    const fold = (group: RecordGroup): void => this.#fold(fetched.partition, group, checkKey)
-    this.bytes += fetched.bytes
+    const fold = (group: RecordGroup): Promise<void> | undefined => {
+      this.#fold(fetched.partition, group, checkKey)
+      return this.#store.makeRoom?.()
+    }
     this.#store.nowMs = fetched.answeredAtMs
     return fetched.forEachGroup((group) => {
       const loading = this.#needsSchemas ? this.#prepareGroup(group) : undefined

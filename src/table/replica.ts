@@ -138,7 +138,9 @@ export class Replica {
   /** Waits for one fetch, or for `reader.wake()`, and folds it in. */
   async read(signal: AbortSignal): Promise<void> {
     const { intake, shardBy, codecs } = this.#context
-    for (const fetched of await this.reader.next(signal)) {
+    const arrived = await this.reader.next(signal)
+    if (!this.hasBeenReady) this.#secondThread.consider(arrived)
+    for (const fetched of arrived) {
       const { topic, partition } = fetched
       const count = this.topic.partitions.length
       this.isConsistent = false
@@ -211,6 +213,7 @@ export class Replica {
       })
     }
     const startedAtMs = cluster.clock.now()
+    this.reader.connectFor(partitions)
     const [starts, ends, retentionMs] = await persist(() =>
       Promise.all([
         listOffsets(cluster, name, partitions, 'start'),

@@ -11,7 +11,7 @@ import { MemoryStore } from './stores/memory-store.js'
 
 async function restore(port: MessagePort, task: WorkerTask): Promise<void> {
   const report = (message: WorkerReport, memory?: ArrayBuffer[]): void => port.postMessage(message, memory)
-  const cluster = await Cluster.connect(task.cluster)
+  const cluster = Cluster.ofPortable(task.cluster)
   // No patience: the table deals with faults, and says what it is waiting for.
   const reader = new Reader(cluster, task.topic, { turnBytes: LONG_TURN_BYTES, patienceMs: -1 })
   const store = new MemoryStore(new KeyIndex(task.seed))

@@ -2,7 +2,8 @@ import { availableParallelism } from 'node:os'
 import type { Worker } from 'node:worker_threads'
 import { problemOf } from '../base/errors.js'
 import { lazyModule } from '../base/lazy.js'
-import type { Cluster, ClusterOptions, TopicMetadata } from '../client/cluster.js'
+import type { Cluster, PortableCluster, TopicMetadata } from '../client/cluster.js'
+import type { Fetched } from '../client/read/fetched.js'
 import type { Reader } from '../client/read/reader.js'
 import type { Intake } from './intake.js'
 import { RECORD_COST_BYTES, SECOND_THREAD_FROM_BYTES } from './limits.js'
@@ -16,7 +17,7 @@ const threads = lazyModule<typeof import('node:worker_threads')>('node:worker_th
 const WORKER_FILE = 'restore-worker.cjs'
 
 export interface WorkerTask {
-  cluster: ClusterOptions
+  cluster: PortableCluster
   topic: TopicMetadata
   seed: number
   partitions: { partition: number; position: number; target: number }[]
@@ -56,7 +57,8 @@ export class SecondThread {
   readonly #topic: TopicMetadata
   readonly #reader: Reader
   readonly #partitions: ReadonlyMap<number, PartitionState>
-  readonly #workBefore: number
+  #seenWork = 0
+  #seenOffsets = 0
   #mayStart: boolean
   #loan: Loan | undefined
 
@@ -65,14 +67,13 @@ export class SecondThread {
     this.#topic = topic
     this.#reader = reader
     this.#partitions = partitions
-    this.#workBefore = this.#work
     this.#mayStart = context.secondThread !== false && !context.shardBy && context.intake.isPlain
   }
 
-  /** Call after each fetch of a restore. */
+  /** Call after each fetch of a restore has been folded. */
   async step(): Promise<void> {
     const loan = this.#loan
-    if (!loan) return this.#mayStart ? this.#consider() : undefined
+    if (!loan) return
     const isIdle = [...this.#partitions.values()].every((state) => state.hasArrived || loan.states.has(state.partition))
     if (loan.result || (isIdle && loan.advances.length === 0)) await this.#takeBack(loan)
     else if (isIdle) loan.worker.postMessage('stop')
@@ -83,32 +84,34 @@ export class SecondThread {
     this.#loan = undefined
   }
 
-  get #work(): number {
-    const { bytes, records } = this.#context.intake
-    return bytes + records * RECORD_COST_BYTES
-  }
-
-  #consider(): void {
+  /** Call with each fetch of a restore as it arrives. What has come so far tells how much work the backlog is. */
+  consider(arrived: readonly Fetched[]): void {
+    if (!this.#mayStart) return
     const { cluster, store } = this.#context
+    for (const { bytes, records, from, to } of arrived) {
+      this.#seenWork += bytes + records * RECORD_COST_BYTES
+      this.#seenOffsets += to - from
+    }
+    const begun = new Set(arrived.filter(({ from, to }) => to > from).map(({ partition }) => partition))
     const states = [...this.#partitions.values()]
     const backlogOf = ({ position, target }: PartitionState): number => Math.max(0, target - position)
-    const done = states.reduce((sum, { position, origin }) => sum + position - origin, 0)
     const backlog = states.reduce((sum, state) => sum + backlogOf(state), 0)
-    if (!(((this.#work - this.#workBefore) / done) * backlog >= SECOND_THREAD_FROM_BYTES)) return
+    if (!((this.#seenWork / this.#seenOffsets) * backlog >= SECOND_THREAD_FROM_BYTES)) return
     this.#mayStart = false
-    const options = cluster.portableOptions
-    if (!options || !(store instanceof MemoryStore && store.canAbsorb) || availableParallelism() < 2) return
+    const { portable } = cluster
+    if (!portable || !(store instanceof MemoryStore && store.canAbsorb) || availableParallelism() < 2) return
 
     // Only partitions of which nothing is held, so that few keys are in both stores. The reader comes to the last ones last.
     const lent: PartitionState[] = []
     let share = backlog / 2
     for (const state of states.reverse()) {
-      if (state.position > state.expiredBelow || backlogOf(state) === 0 || backlogOf(state) > 2 * share) continue
+      const isBegun = state.position > state.expiredBelow || begun.has(state.partition)
+      if (isBegun || backlogOf(state) === 0 || backlogOf(state) > 2 * share) continue
       lent.push(state)
       share -= backlogOf(state)
     }
     const partitions = lent.map(({ partition, position, target }) => ({ partition, position, target }))
-    if (lent.length > 0) this.#lend(lent, { cluster: options, topic: this.#topic, seed: store.seed, partitions })
+    if (lent.length > 0) this.#lend(lent, { cluster: portable, topic: this.#topic, seed: store.seed, partitions })
   }
 
   #lend(states: PartitionState[], workerData: WorkerTask): void {

@@ -69,6 +69,8 @@ export interface Store<Sync extends boolean = boolean> {
 
   /** Folds in records whose keys are their own identities, skipping null keys. It copies what it keeps. */
   apply(partition: number, group: RecordGroup): void
+  /** To call between groups: does in slices what `apply` would soon have to do in one long step, if anything. */
+  makeRoom?(): Promise<void> | undefined
   /** Folds in one record. It copies what it keeps. */
   put(identity: Buffer, copy: Copy): void
   /** Saves what was folded in, with the checkpoint. By the time it resolves, reads and the listener have seen it. */

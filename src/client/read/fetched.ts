@@ -54,6 +54,8 @@ export class Fetched {
   readonly answeredAtMs: number
   /** The size of the whole batches. */
   bytes = 0
+  /** The records in them, also aborted ones and markers. */
+  records = 0
   /** The part of `bytes` that aborted transactions wrote. Known after `forEachGroup`. */
   abortedBytes = 0
   /** Whether the byte limit may be why it ends where it does. */
@@ -134,6 +136,7 @@ export class Fetched {
         this.batchEpoch = batch.leaderEpoch(view, at)
       }
       if (batch.compressionOf(view, at) === 'zstd') this.#compression = 'zstd'
+      this.records += batch.recordCount(view, at)
       at += size
     }
     this.bytes = at

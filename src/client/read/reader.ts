@@ -8,6 +8,7 @@ import { FETCH_WAIT_MS } from '../limits.js'
 import type { Channel } from '../net/channel.js'
 import { Fetched, type PartitionAnswer, Workspace } from './fetched.js'
 import { checkNotTruncated, outOfRange, topicRecreated } from './history.js'
+import { Shortlists } from './shortlists.js'
 
 export interface ReaderOptions {
   /** Also read open and aborted transactions. */
@@ -70,6 +71,7 @@ export class Reader {
   /** In the order of the next fetch, which serves the first in line first. */
   readonly #assignments = new Map<number, Assignment>()
   readonly #busyNodes = new Set<number>()
+  readonly #shortlists = new Shortlists()
   readonly #arrivals: Arrival[] = []
   readonly #spareFrames: Buffer[] = []
   readonly #changed = new Pulse()
@@ -112,6 +114,13 @@ export class Reader {
       trouble: undefined,
     })
     this.#changed.fire()
+  }
+
+  /** Opens the connections that reading these will need. If that fails, the fetch meets the fault again. */
+  connectFor(partitions: readonly number[]): void {
+    for (const leader of new Set(partitions.map((partition) => this.#cluster.leaderOf(this.#topic, partition)))) {
+      if (leader) this.#channel.connect(leader).catch(() => {})
+    }
   }
 
   unassign(partition: number): void {
@@ -179,7 +188,7 @@ export class Reader {
     }
     for (const [leader, due] of byLeader) {
       const silent = due.find(({ silentUpTo }) => silentUpTo !== undefined)
-      const asked = silent && leader ? [silent] : due
+      const asked = !leader ? due : silent ? [silent] : this.#shortlists.take(leader.nodeId, due)
       for (const assignment of asked) assignment.isBusy = true
       if (leader) void this.#fetchOrRecover(leader, asked)
       else void this.#recover(asked, kafkaError(Code.LeaderNotAvailable, `read "${this.#topic.name}"`))
@@ -208,7 +217,7 @@ export class Reader {
       maxBytes: this.#options.partitionBytes ?? maxBytes,
     }))
     const request = {
-      maxWaitMs: this.#waitMs(asked),
+      maxWaitMs: this.#shortlists.isShort(leader.nodeId) ? 0 : this.#waitMs(asked),
       minBytes: 1,
       maxBytes,
       isolationLevel: this.#options.uncommitted ? Isolation.ReadUncommitted : Isolation.ReadCommitted,
@@ -241,6 +250,8 @@ export class Reader {
         ])
       else failed.set(answer.errorCode, [...(failed.get(answer.errorCode) ?? []), assignment])
     }
+    const needed = asked.findLastIndex(({ partition }) => answers.get(partition)?.records?.length) + 1
+    this.#shortlists.note(leader.nodeId, roomBytes < maxBytes / 8 ? needed : undefined)
     for (const [code, assignments] of failed) {
       const [{ partition, position }] = assignments
       const place = { topic: topic.name, partition, offset: position }

@@ -1,5 +1,6 @@
-import { Pacer } from '../../base/async.js'
+import { Pacer, paced } from '../../base/async.js'
 import { copyBytes } from '../../base/copy-bytes.js'
+import { TOMBSTONE } from '../../keys/entry.js'
 import { type IndexParts, KeyIndex } from '../../keys/key-index.js'
 import type { RecordGroup } from '../../protocol/records.js'
 import { viewOf } from '../../protocol/wire.js'
@@ -7,7 +8,7 @@ import { type Copy, copyAt, decodeCopies, detach, encodeCopies, isChange, winner
 import { type ChangeListener, type Checkpoint, isSpent, type KeyEntry, type Store } from '../store.js'
 
 /** The key's winner is a tombstone. */
-const DEAD = 1
+const DEAD = TOMBSTONE
 /** The entry's value is a list of copies. Otherwise the entry is the key's only copy, spelled as its identity. */
 const LISTED = 2
 
@@ -33,7 +34,7 @@ export class MemoryStore implements Store<true> {
   /** Rises whenever the data may have changed. */
   changes = 0
   protected index: KeyIndex
-  protected deadKeys = 0
+  deadKeys = 0
   /** Small buffers are slices of one pool, so a view of the last key's memory usually serves the next key too. */
   #keyMemory: ArrayBufferLike = new ArrayBuffer(0)
   #keyView = new DataView(this.#keyMemory)
@@ -55,10 +56,14 @@ export class MemoryStore implements Store<true> {
     const hashes = index.hashAll(group)
     this.changes++
     for (let i = 0; i < group.count; i++) {
-      if (!this.listener) i = index.putAll(group, i, partition)
+      if (!this.listener) i = index.putAll(group, i, partition, this)
       if (i < group.count && group.keyLength[i] >= 0) this.#applyOne(partition, group, i, hashes[i])
     }
     index.tidy()
+  }
+
+  makeRoom(): Promise<void> | undefined {
+    return this.index.isCrowded ? paced(this.index.grow()) : undefined
   }
 
   put(identity: Buffer, copy: Copy): void {
@@ -195,7 +200,7 @@ export class MemoryStore implements Store<true> {
     return this.index.flags & LISTED ? decodeCopies(identity, this.index.value()) : [this.#onlyCopyHere(identity)]
   }
 
-  /** For what `putAll` leaves: tombstones, keys that are dead or split, and every record while somebody listens. */
+  /** For what `putAll` leaves: tombstones that aren't kept, split keys, and every record while somebody listens. */
   #applyOne(partition: number, group: RecordGroup, i: number, hash: number): void {
     const { index } = this
     const { view } = group
