@@ -102,11 +102,6 @@ export class SchemaRegistry {
     return this.#schemaOf(await this.#request(`/schemas/ids/${id}${query}`))
   }
 
-  async version(subject: string, version: number | 'latest'): Promise<Schema & { id: number }> {
-    const reply = await this.#request(`${subjectPath(subject)}/versions/${version}`)
-    return { ...this.#schemaOf(reply), id: this.#idOf(reply) }
-  }
-
   /** The id to write with, of the subject's latest schema. */
   async latestId(subject: string): Promise<number> {
     return this.#writeIdOf(await this.#request(`${subjectPath(subject)}/versions/latest`), subject)
