@@ -18,6 +18,9 @@ export const READABLE_BYTES = 64
 /** Less waste than this isn't worth moving entries for. */
 const MIN_WASTE_BYTES = 8 * 1024 * 1024
 
+/** How much `walk` goes through between pauses. */
+const WALK_BYTES = 64 * 1024
+
 export const pageOf = (ref: number): number => ref >>> POSITION_BITS
 export const positionOf = (ref: number): number => (ref & ((1 << POSITION_BITS) - 1)) << 3
 const refOf = (page: number, position: number): number => (page << POSITION_BITS) | (position >> 3)
@@ -142,6 +145,20 @@ export class Arena {
     const list = sizeClass(size)
     view.setInt32(position + 8, this.#freeLists[list], true)
     this.#freeLists[list] = ref
+  }
+
+  /** Visits the blocks in use in the order of memory, with pauses. `visit` returns the block's size. */
+  *walk(visit: (ref: number) => number): Generator<void> {
+    for (const [page, end] of this.#pageEnds.entries()) {
+      for (let at = 0; at < end; yield) at = this.#walkPart(page, at, Math.min(at + WALK_BYTES, end), visit)
+    }
+  }
+
+  #walkPart(page: number, from: number, to: number, visit: (ref: number) => number): number {
+    const view = this.views[page]
+    let at = from
+    while (at < to) at += view.getInt32(at, true) === FREE ? view.getInt32(at + 4, true) : visit(refOf(page, at))
+    return at
   }
 
   get needsEvacuation(): boolean {

@@ -1,6 +1,8 @@
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { copyBytes } from '../base/copy-bytes.js'
+import { BatchBuilder } from '../protocol/batch-builder.js'
+import { RecordCursor, RecordGroup } from '../protocol/records.js'
 import { viewOf } from '../protocol/wire.js'
 import { KeyIndex } from './key-index.js'
 import { OffsetSet } from './offset-set.js'
@@ -22,6 +24,12 @@ function contents(index) {
   return found
 }
 
+function walked(index) {
+  const found = []
+  Array.from(index.walk(() => void found.push([index.key().toString(), index.value().toString()])))
+  return found
+}
+
 test('behaves as a Map under sets and removes', () => {
   const step = fc.tuple(fc.nat(600), fc.option(fc.oneof(fc.nat(40), fc.nat(3000)), { freq: 3 }))
   fc.assert(
@@ -37,10 +45,50 @@ test('behaves as a Map under sets and removes', () => {
         } else if (model.delete(key)) index.remove()
       }
       expect(contents(index).sort()).toEqual([...model].sort())
+      expect(walked(index).sort()).toEqual([...model].sort())
       expect(index.size).toBe(model.size)
     }),
     { seed: 1, numRuns: 25 },
   )
+})
+
+test('putAll behaves as a Map, with values that change length and tombstones', () => {
+  const record = fc.tuple(fc.nat(500), fc.option(fc.oneof(fc.nat(40), fc.nat(700)), { freq: 3 }))
+  fc.assert(
+    fc.property(fc.array(record, { minLength: 300, maxLength: 1500 }), (records) => {
+      const [index, builder, model] = [new KeyIndex(), new BatchBuilder(), new Map()]
+      for (const [offset, [id, length]] of records.entries()) {
+        const key = id === 0 ? '' : `${'k'.repeat(id % 60)}${id}`
+        const value = length === null ? null : String(offset).padEnd(length, '.').slice(0, length)
+        builder.append(Buffer.from(key), value === null ? null : Buffer.from(value), 7 * offset)
+        model.set(key, { value, offset, timestamp: 7 * offset, partition: 3 })
+      }
+      const [batch, cursor, group] = [builder.finish({}), new RecordCursor(), new RecordGroup()]
+      const tombstones = { keepsTombstones: true, deadKeys: 0 }
+      for (cursor.open(batch, viewOf(batch), 0); cursor.next(group); ) {
+        index.hashAll(group)
+        expect(index.putAll(group, 0, 3, tombstones)).toBe(group.count)
+      }
+      const found = new Map()
+      index.forEach(() => {
+        const { offset, timestamp, partition, flags } = index
+        found.set(`${index.key()}`, { value: flags ? null : `${index.value()}`, offset, timestamp, partition })
+      })
+      expect(found).toEqual(model)
+      expect(tombstones.deadKeys).toBe([...model.values()].filter(({ value }) => value === null).length)
+    }),
+    { seed: 2, numRuns: 25 },
+  )
+})
+
+test('a crowded index answers at every pause while it grows', () => {
+  const index = new KeyIndex()
+  while (!index.isCrowded) set(index, `key-${index.size}`, 'v')
+  const bytesBefore = index.bytes
+  let pauses = 0
+  for (const _ of index.grow()) expect(seek(index, `key-${++pauses * 997}`)).toBe(true)
+  expect([pauses > 4, index.isCrowded, index.bytes > bytesBefore]).toEqual([true, false, true])
+  expect(Array.from({ length: index.size }).every((_, i) => seek(index, `key-${i}`))).toBe(true)
 })
 
 test('keeps apart keys whose hashes are equal', () => {
@@ -92,6 +140,8 @@ test('memory stays in proportion when values only ever grow', () => {
       if (i % 128 === 0) index.tidy()
     }
     most = Math.max(most, index.bytes)
+    // Also in the middle of moving entries.
+    if (length % 40 === 0) expect(walked(index)).toHaveLength(10_000)
   }
   // Without moving entries, the blocks of all sizes would add up to 180 MB.
   expect(most).toBeLessThan(25_000_000)

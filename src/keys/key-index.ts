@@ -363,6 +363,15 @@ export class KeyIndex {
     for (let cursor = this.scan(0, visit); cursor !== 0; ) cursor = this.scan(cursor, visit)
   }
 
+  /** Points at every entry in the order of memory, which spares `scan`'s cache misses. Nothing may change meanwhile. */
+  walk(visit: () => void): Generator<void> {
+    return this.#arena.walk((ref) => {
+      this.#point(ref)
+      visit()
+      return this.#blockSize()
+    })
+  }
+
   /** Gives back memory that changes have left unused. Call it between changes; it moves the cursor. */
   tidy(): void {
     const arena = this.#arena

@@ -146,3 +146,15 @@ test('a lost acknowledgement writes nothing twice', async () => {
   expect(broker.faults.pending).toBe(0)
   expect(await valuesInLog('retried')).toHaveLength(100)
 })
+
+test('a row wins over a tombstone of the future in another partition, though the topic has no live key', async () => {
+  const topic = uniqueName()
+  await kf.topics.create(topic, { policy: 'compact', partitions: 3 })
+  await using producer = kf.producer()
+  const { partition } = await producer.send({ topic, key: 'a', value: null })
+  const timestamp = broker.clock.now() + 5000
+  await producer.send({ topic, key: 'b', value: null, partition: (partition + 1) % 3, timestamp })
+  await producer.send({ topic, key: 'b', value: null, partition: (partition + 2) % 3, timestamp })
+  await load(topic, [{ key: 'b', value: 1 }])
+  expect(await stateOf(topic)).toEqual(new Map([['b', 1]]))
+})

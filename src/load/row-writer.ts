@@ -65,7 +65,7 @@ export class RowWriter {
       const { key, value } = row
       if (key.length + (value?.length ?? 0) > surelyFits) this.#checkSize(row)
       const identity = identityOf(keyFormat.codec, key)
-      const copies = held.size === 0 ? [] : held.copiesOf(identity)
+      const copies = held.copiesOf(identity)
       if (keyFormat.styleOf && !this.#remembersKeys) {
         const style = keyFormat.styleOf(key, identity)
         this.#style ??= style

@@ -161,7 +161,7 @@ export class MemoryStore implements Store<true> {
    * Shows `visit` where each live key and its value lie, with no object per key. It pauses after every few hundred,
    * and nothing may change meanwhile.
    */
-  *visitLive(visit: LiveVisitor): Generator<void> {
+  visitLive(visit: LiveVisitor): Generator<void> {
     const { index } = this
     const visitHere = (): void => {
       const { flags } = index
@@ -171,11 +171,7 @@ export class MemoryStore implements Store<true> {
         visit(viewOf(Buffer.concat([key, value])), 0, key.length, key.length, value.length)
       }
     }
-    let cursor = 0
-    do {
-      cursor = index.scan(cursor, visitHere)
-      yield
-    } while (cursor !== 0)
+    return index.walk(visitHere)
   }
 
   /** Every key with all its copies, in the order of the index. They are views: nothing may change meanwhile. */
