@@ -1,5 +1,5 @@
+import { LRUCache } from 'lru-cache'
 import { TREND_INTERVAL_MS, TREND_POINTS, TREND_TOPICS } from './limits.js'
-import { Recent } from './recent.js'
 import type { TrendPoint } from './views.js'
 
 interface PartitionSample {
@@ -9,11 +9,14 @@ interface PartitionSample {
 
 /** Each topic's size and dirty ratio since the process began to sample it, ever coarser so that its memory is fixed. */
 export class Trends {
-  readonly #topics = new Recent<{ id: string; intervalMs: number; points: TrendPoint[] }>(TREND_TOPICS)
+  readonly #topics = new LRUCache<string, { id: string; intervalMs: number; points: TrendPoint[] }>({
+    max: TREND_TOPICS,
+  })
 
   record({ name, id }: { name: string; id: string }, atMs: number, partitions: readonly PartitionSample[]): void {
     const known = this.#topics.get(name)
-    const trend = this.#topics.set(name, known?.id === id ? known : { id, intervalMs: TREND_INTERVAL_MS, points: [] })
+    const trend = known?.id === id ? known : { id, intervalMs: TREND_INTERVAL_MS, points: [] }
+    this.#topics.set(name, trend)
     const { points } = trend
     // The last point is always the newest sample, and stays once it is an interval past the one before it.
     if (points.length > 1 && points[points.length - 1].atMs - points[points.length - 2].atMs < trend.intervalMs) {

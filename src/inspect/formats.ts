@@ -1,6 +1,6 @@
 import { KeyfoldError } from '../base/errors.js'
 import type { SchemaRegistry } from '../codecs/index.js'
-import type { Format, FormatName } from '../files/format.js'
+import type { Format, FormatName, Formats } from '../files/format.js'
 import { FORMAT_NAMES } from '../files/format.js'
 import { formatOf } from '../files/formats.js'
 
@@ -11,11 +11,6 @@ export interface FormatChoices {
   valueFormat?: FormatName | Format
   /** For `avro`, `protobuf` and `json-schema`. */
   registry?: SchemaRegistry
-}
-
-export interface Formats {
-  keyFormat: Format
-  valueFormat: Format
 }
 
 export function formatsFor(topic: string, { keyFormat, valueFormat, registry }: FormatChoices): Formats {

@@ -132,7 +132,7 @@ export function keysReport(scan: KeyScan, options: KeysReportOptions = {}): Keys
 }
 
 /** The load if the same records were placed anew. */
-export function whatIf(scan: KeyScan, layout: Required<LayoutOptions>, label: Labeller = labelKey): WhatIf {
+function whatIf(scan: KeyScan, layout: Required<LayoutOptions>, label: Labeller = labelKey): WhatIf {
   const { partitions, partitioner } = layout
   checkWholeNumber('partitions', partitions, MAX_PARTITIONS)
   const place = resolvePartitioner(partitioner)

@@ -2,7 +2,7 @@
 import { CLOSE_BRACKET, isSpace, OPEN_BRACE, OPEN_BRACKET } from '../files/json-scanner.js'
 
 export const ValueKind = { Other: 0, Tombstone: 1, Empty: 2, NullText: 3, NotJson: 4 } as const
-export const KIND_BITS = 3
+const KIND_BITS = 3
 
 const NULL_TEXT = Buffer.from('null').readInt32BE()
 const STARTS_JSON = new Uint8Array(256)

@@ -25,7 +25,6 @@ export interface Api<Req extends Shape = Shape, Res extends Shape = Shape> {
 type Sides = Record<'request' | 'response', { spec: { read(...args: never): unknown; write(...args: never): void } }>
 export type RequestOf<A extends Sides> = ReturnType<A['request']['spec']['read']>
 export type ResponseOf<A extends Sides> = ReturnType<A['response']['spec']['read']>
-export type RequestInit<A extends Sides> = Parameters<A['request']['spec']['write']>[1]
 export type ResponseInit<A extends Sides> = Parameters<A['response']['spec']['write']>[1]
 
 export function api<Req extends Shape, Res extends Shape>(
@@ -49,7 +48,7 @@ export function api<Req extends Shape, Res extends Shape>(
 const API_VERSIONS_KEY = 18
 
 /** For the parts of a header, and the payloads, that are never flexible. */
-export function classic(version = 0): Dialect {
+function classic(version = 0): Dialect {
   return { version, flexible: false }
 }
 

@@ -19,7 +19,7 @@ export interface ConfigDefinition {
 }
 
 /** Kafka 4's lowest `segment.bytes`. */
-export const MIN_SEGMENT_BYTES = 1024 * 1024
+const MIN_SEGMENT_BYTES = 1024 * 1024
 
 const INT_MAX = 2n ** 31n - 1n
 const LONG_MAX = 2n ** 63n - 1n

@@ -99,7 +99,7 @@ export class Watchers<K, V> implements FollowerEvents {
 }
 
 /** Collects changes from the moment it is made, and hands them out at its reader's pace. */
-export class Watcher<K, V> implements AsyncIterableIterator<Change<K, V>> {
+class Watcher<K, V> implements AsyncIterableIterator<Change<K, V>> {
   readonly #follower: Follower
   readonly #decoder: Decoder<K, V>
   readonly #only: Buffer | undefined

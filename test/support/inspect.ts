@@ -408,7 +408,7 @@ export const HEALTHY: Case[] = [
   },
 ]
 
-export async function examine(kf: Keyfold, spec: Case) {
+async function examine(kf: Keyfold, spec: Case) {
   const topic = await makeTopic(kf, spec)
   if (spec.later) await kf.topics.configure(topic, spec.later)
   const report = await kf.doctor(topic, spec.options)

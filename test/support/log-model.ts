@@ -69,7 +69,7 @@ export function abortSteps(log: PartitionLog, timestamp: number): Step[] {
 }
 
 const offsetsOf = (step: Step): number => Math.max(step.records.length, 1)
-export const keyOf = ({ text }: ReadRecord): string => text.split('=')[0]
+const keyOf = ({ text }: ReadRecord): string => text.split('=')[0]
 export const isTombstone = ({ text }: ReadRecord): boolean => text.endsWith('=null')
 
 /** Each key's last record. */
@@ -77,7 +77,7 @@ export const latestOf = (records: ReadRecord[]): ReadRecord[] =>
   [...new Map(records.map((record) => [keyOf(record), record])).values()].sort((a, b) => a.offset - b.offset)
 
 /** What a read-committed consumer would see if nothing were ever cleaned. */
-export function replay(history: Step[]) {
+function replay(history: Step[]) {
   const open = new Map<number, ReadRecord[]>()
   const committed: ReadRecord[] = []
   const lastBatches = new Map<number, { step: Step; offset: number }>()

@@ -9,7 +9,7 @@ import { SimulatedDisk } from './simulated-disk.js'
 
 export const START_MS = 1_700_000_000_000
 
-export class TestClock {
+class TestClock {
   nowMs = START_MS
   now = () => this.nowMs
 }

@@ -27,7 +27,7 @@ const { ApiVersions, DescribeConfigs, Fetch, ListOffsets, Metadata, OffsetForLea
 const APIS = [ApiVersions, DescribeConfigs, Fetch, ListOffsets, Metadata, OffsetForLeaderEpoch]
 const bytesOf = (text) => (text === null ? null : Buffer.from(text))
 
-export class ModelPartition {
+class ModelPartition {
   replicas: ModelBatch[][] = [[], []]
   leaderEpoch = 0
   epochStarts = [0]

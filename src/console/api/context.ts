@@ -1,15 +1,10 @@
-import type { Format, FormatName } from '../../files/format.js'
+import type { FormatName, Formats } from '../../files/format.js'
 import type { Keyfold } from '../../keyfold.js'
 import type { PartitionerName } from '../../keys/partitioners.js'
 import type { Trends } from '../trends.js'
 import type { Turns } from './reading.js'
 import type { KeyIds } from './shown.js'
 import type { Tables } from './tables.js'
-
-export interface Formats {
-  keyFormat: Format
-  valueFormat: Format
-}
 
 export interface ApiOptions {
   kf: Keyfold

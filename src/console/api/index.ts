@@ -1,13 +1,15 @@
 // The console's API. It hands each question to the library, and keeps only what makes asking again cheap.
+
 import { Hono } from 'hono'
+import { LRUCache } from 'lru-cache'
 import { KeyfoldError } from '../../base/errors.js'
+import type { Formats } from '../../files/format.js'
 import { answerFailure } from '../http/failure.js'
 import type { Api } from '../http/site.js'
 import { KEPT_FORMATS } from '../limits.js'
-import { Recent } from '../recent.js'
 import type { ClusterView } from '../views.js'
 import { actionRoutes } from './action-routes.js'
-import type { ApiOptions, Formats, Shared } from './context.js'
+import type { ApiOptions, Shared } from './context.js'
 import { isKeyfold } from './look.js'
 import { Turns } from './reading.js'
 import { KeyIds } from './shown.js'
@@ -18,9 +20,12 @@ import { topicRoutes } from './topic-routes.js'
 /** Reads that are under way end when the connection closes. */
 export function openApi(given: ApiOptions): Api {
   // A registry's format holds the schemas that it has loaded.
-  const formats = new Recent<Formats>(KEPT_FORMATS)
-  const formatsOf = async (topic: string): Promise<Formats> =>
-    formats.set(topic, formats.get(topic) ?? (await given.formatsOf(topic)))
+  const formats = new LRUCache<string, Formats>({ max: KEPT_FORMATS })
+  async function formatsOf(topic: string): Promise<Formats> {
+    const found = formats.get(topic) ?? (await given.formatsOf(topic))
+    formats.set(topic, found)
+    return found
+  }
   const options = { ...given, formatsOf }
   const shared: Shared = { ...options, tables: new Tables(options), keyIds: new KeyIds(), turns: new Turns() }
   const { kf, where, isWritable, keyFormat, valueFormat } = options

@@ -1,4 +1,5 @@
 // Each topic's last scan, as the page shows it. Only the latest few keep their sample of keys, for what-ifs.
+import { LRUCache } from 'lru-cache'
 import { sleep } from '../../base/async.js'
 import { KeyfoldError } from '../../base/errors.js'
 import { diagnose } from '../../inspect/doctor.js'
@@ -17,7 +18,6 @@ import {
   SHARED_TURN_MS,
   SHOWN_HOT_KEYS,
 } from '../limits.js'
-import { Recent } from '../recent.js'
 import type { LoadView, ScanView } from '../views.js'
 import type { Shared } from './context.js'
 import type { Look } from './look.js'
@@ -39,8 +39,11 @@ class HalfPace implements Pace {
 
 export class Scans {
   readonly #shared: Shared
-  readonly #readings = new Recent<Reading<ScanView>>(KEPT_SUMMARIES, { onDrop: (reading) => reading.cancel() })
-  readonly #whole = new Recent<{ scan: TopicScan; label: Labeller }>(KEPT_SCANS)
+  readonly #readings = new LRUCache<string, Reading<ScanView>>({
+    max: KEPT_SUMMARIES,
+    dispose: (reading) => reading.cancel(),
+  })
+  readonly #whole = new LRUCache<string, { scan: TopicScan; label: Labeller }>({ max: KEPT_SCANS })
 
   constructor(shared: Shared) {
     this.#shared = shared
@@ -51,7 +54,8 @@ export class Scans {
     const { turns } = this.#shared
     const reading = this.#readings.get(look.identity) ?? new Reading(turns, this.#readOf(look))
     if (look.isSmall && !turns.isFull && reading.status(look).state === 'idle') reading.start(look)
-    return this.#readings.set(look.identity, reading)
+    this.#readings.set(look.identity, reading)
+    return reading
   }
 
   /** Undefined unless the log is still as it was scanned. */
@@ -66,7 +70,7 @@ export class Scans {
     if (!whole) {
       throw new KeyfoldError('NOT_READY', { message: 'A what-if needs a recent scan.', remedy: 'Scan the topic.' })
     }
-    const { scan, label } = this.#whole.set(look.identity, whole)
+    const { scan, label } = whole
     const { partitioner } = this.#shared
     const { records, sentence } = keysReport(scan, { partitions, partitioner, label }).whatIf as WhatIf
     return { shares: records.map((count) => count / Math.max(1, scan.records)), sentence }

@@ -1,10 +1,11 @@
 // Keys and values, whatever they hold, as text of a bounded length.
+
 import { isUtf8 } from 'node:buffer'
 import { createHash } from 'node:crypto'
+import { LRUCache } from 'lru-cache'
 import { KeyfoldError } from '../../base/errors.js'
 import type { Format } from '../../files/format.js'
 import { INLINE_KEY_BYTES, LONG_KEYS_BYTES, PREVIEW_CHARACTERS } from '../limits.js'
-import { Recent } from '../recent.js'
 import type { Shown, ShownKey } from '../views.js'
 
 const isPlainText = (bytes: Buffer): boolean => isUtf8(bytes) && !bytes.includes(0)
@@ -30,7 +31,7 @@ export async function show(bytes: Buffer, format: Format | undefined, limit = PR
 
 /** Short names for keys, which fit in an address. */
 export class KeyIds {
-  readonly #long = new Recent<Buffer>(LONG_KEYS_BYTES, { weigh: (key) => key.length })
+  readonly #long = new LRUCache<string, Buffer>({ maxSize: LONG_KEYS_BYTES, sizeCalculation: (key) => key.length })
 
   idOf(key: Buffer): string {
     if (key.length <= INLINE_KEY_BYTES) return `k${key.toString('base64url')}`

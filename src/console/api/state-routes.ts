@@ -1,12 +1,14 @@
 // Current values, live changes, and one key's history.
+
 import { Hono } from 'hono'
+import { LRUCache } from 'lru-cache'
 import { KeyfoldError } from '../../base/errors.js'
+import type { Formats } from '../../files/format.js'
 import { type KeyHistory, type KeyVersion, keyHistory } from '../../inspect/key-history.js'
 import type { Copy } from '../../table/copies.js'
 import { DETAIL_CHARACTERS, KEPT_HISTORIES, ROWS_PER_PAGE, SHOWN_HEADERS } from '../limits.js'
-import { Recent } from '../recent.js'
 import type { KeyView, StatePage, StateRow, TableView, VersionView } from '../views.js'
-import type { Formats, Shared } from './context.js'
+import type { Shared } from './context.js'
 import { encode, textField } from './input.js'
 import { type Look, lookAt } from './look.js'
 import { Reading } from './reading.js'
@@ -19,7 +21,10 @@ const IDLE: TableView = {
 }
 
 export function stateRoutes({ kf, formatsOf, partitioner, tables, keyIds, turns }: Shared): Hono {
-  const histories = new Recent<Reading<KeyHistory>>(KEPT_HISTORIES, { onDrop: (reading) => reading.cancel() })
+  const histories = new LRUCache<string, Reading<KeyHistory>>({
+    max: KEPT_HISTORIES,
+    dispose: (reading) => reading.cancel(),
+  })
 
   const rowsOf = (copies: Copy[], { keyFormat, valueFormat }: Formats): Promise<StateRow[]> =>
     Promise.all(
@@ -38,7 +43,8 @@ export function stateRoutes({ kf, formatsOf, partitioner, tables, keyIds, turns 
     const reading =
       histories.get(name) ?? new Reading(turns, (run) => keyHistory(kf.cluster, topic, key, { ...options, ...run }))
     if (reading.status(look).state === 'idle') reading.start(look)
-    return { look, reading: histories.set(name, reading) }
+    histories.set(name, reading)
+    return { look, reading }
   }
 
   return new Hono()

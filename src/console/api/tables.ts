@@ -2,9 +2,11 @@
 import { Pacer } from '../../base/async.js'
 import { isKeyfoldError, KeyfoldError } from '../../base/errors.js'
 import type { WriteResult } from '../../client/write/producer.js'
-import type { Format } from '../../files/format.js'
+import type { Format, Formats } from '../../files/format.js'
 import { rawCodecs } from '../../files/raw-codecs.js'
 import { byteSize } from '../../inspect/words.js'
+import type { Keyfold } from '../../keyfold.js'
+import type { PartitionerName } from '../../keys/partitioners.js'
 import type { Copy } from '../../table/copies.js'
 import type { TableOptions } from '../../table/open.js'
 import type { TableStatus } from '../../table/status.js'
@@ -20,12 +22,17 @@ import {
   TABLE_SHOWN_MS,
 } from '../limits.js'
 import type { ReadStatus, TableView } from '../views.js'
-import type { ApiOptions, Formats } from './context.js'
 import { formattedText } from './shown.js'
 
 type RawTable = Table<Buffer, Buffer>
 
-export class OpenTable {
+interface TablesOptions {
+  kf: Keyfold
+  partitioner?: PartitionerName
+  formatsOf(topic: string): Promise<Formats>
+}
+
+class OpenTable {
   readonly table: RawTable
   /** The newest first. */
   readonly changes: Copy[] = []
@@ -110,7 +117,7 @@ export class OpenTable {
 }
 
 export class Tables {
-  readonly #options: ApiOptions
+  readonly #options: TablesOptions
   /** By topic. */
   readonly #open = new Map<string, OpenTable>()
   readonly #opening = new Map<string, Promise<OpenTable>>()
@@ -118,7 +125,7 @@ export class Tables {
   /** A table that is opened for one write is opened by one at a time. */
   #lastWrite: Promise<unknown> = Promise.resolve()
 
-  constructor(options: ApiOptions) {
+  constructor(options: TablesOptions) {
     this.#options = options
   }
 

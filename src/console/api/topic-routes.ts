@@ -1,12 +1,13 @@
 // The list of topics, and one topic's log, scan and readers.
+
 import { Hono } from 'hono'
+import { LRUCache } from 'lru-cache'
 import { isKeyfoldError, KeyfoldError, problemOf } from '../../base/errors.js'
 import type { TopicSummary } from '../../client/topics.js'
 import { type CleanerOutlook, cleanerOutlook } from '../../inspect/cleaner-outlook.js'
 import { readerLags } from '../../inspect/readers.js'
 import { counted } from '../../inspect/words.js'
 import { ESTIMATE_MAX_AGE_MS, KEPT_ESTIMATES, LIST_RESCAN_MS, MAP_SEGMENTS, TOPICS_PER_PAGE } from '../limits.js'
-import { Recent } from '../recent.js'
 import type { LogView, ReaderView, ScanView, TopicHead, TopicList, TopicRow } from '../views.js'
 import type { Shared } from './context.js'
 import { type Look, lookAt } from './look.js'
@@ -16,13 +17,18 @@ export function topicRoutes(shared: Shared): Hono {
   const { kf, trends } = shared
   const { cluster } = kf
   const scans = new Scans(shared)
-  const estimates = new Recent<{ askedAt: number; outlook: Promise<CleanerOutlook> }>(KEPT_ESTIMATES)
+  const estimates = new LRUCache<string, Promise<CleanerOutlook>>({
+    max: KEPT_ESTIMATES,
+    ttl: ESTIMATE_MAX_AGE_MS,
+    ttlResolution: 0,
+  })
 
   function estimateOf(look: Look): Promise<CleanerOutlook> {
     const known = estimates.get(look.identity)
-    if (known && performance.now() - known.askedAt < ESTIMATE_MAX_AGE_MS) return known.outlook
+    if (known) return known
     const outlook = cleanerOutlook(cluster, look.topic.name)
-    return estimates.set(look.identity, { askedAt: performance.now(), outlook }).outlook
+    estimates.set(look.identity, outlook)
+    return outlook
   }
 
   async function rowOf({ name, partitions }: TopicSummary): Promise<TopicRow> {

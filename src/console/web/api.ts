@@ -14,7 +14,7 @@ const UNREACHABLE: Failure = {
 const events = new EventTarget()
 
 /** Has everything on the page asked for again, now. */
-export function refresh(): void {
+function refresh(): void {
   events.dispatchEvent(new Event('refresh'))
 }
 

@@ -28,7 +28,7 @@ export const holdsEnvelopes = ({ values }: Facts): boolean => shareOf(values.obj
 
 const isNamedHistory = (topic: string): boolean =>
   /\b(events?|audit|history|ledger|journal|activity)\b/.test(wordsOf(topic))
-export const isNamedState = (topic: string): boolean =>
+const isNamedState = (topic: string): boolean =>
   /\b(changelog|state|snapshots?|latest|current|table)\b/.test(wordsOf(topic))
 
 export interface EventSigns {
