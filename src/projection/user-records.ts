@@ -1,17 +1,16 @@
 // Between the bytes of the engine and the values that a user's function sees.
 import { KeyfoldError } from '../base/errors.js'
+import { bytesFor, prepareGroup, type Role } from '../client/read/record-schemas.js'
 import { bindCodec, type Codec } from '../codecs/codec.js'
 import { parseJson, stringifyJson } from '../codecs/exact-json.js'
 import { json } from '../codecs/json.js'
 import { decodeUtf8, string } from '../codecs/primitives.js'
-import { withSchemaIdHeader } from '../codecs/registry/frame.js'
 import type { RecordGroup, RecordHeader } from '../protocol/records.js'
 import type { Cursor } from './logic.js'
 import type { State } from './state.js'
 import type { CodecOptions, CommonOptions, SourceRecord } from './types.js'
 
 type Options = Pick<CommonOptions, 'from' | 'to'> & CodecOptions<unknown, unknown, unknown, unknown>
-type Preparer = Pick<Codec<unknown>, 'prepareDecode'>
 
 /** Text straight from a larger buffer, which spares a view per record. */
 export function textAt(buffer: Buffer, start: number, length: number): string {
@@ -19,50 +18,13 @@ export function textAt(buffer: Buffer, start: number, length: number): string {
   return text.includes('\ufffd') ? decodeUtf8(buffer.subarray(start, start + length)) : text
 }
 
-export type Role = 'key' | 'value'
-
-/** The key or value behind its schema id, if a serializer has put that in a header. */
-export function framedByHeader(group: RecordGroup, index: number, role: Role): Buffer | undefined {
-  return hasHeaders(group, index) ? withSchemaIdHeader(group[role](index), group.headers(index), role) : undefined
-}
-
-/** Has the codecs load the schemas of a group's records. */
-export function prepareGroup(group: RecordGroup, key: Preparer, value: Preparer): Promise<void> | undefined {
-  if (!key.prepareDecode && !value.prepareDecode) return undefined
-  const { buffer, keyStart, keyLength, valueStart, valueLength } = group
-  const prepare = (
-    codec: Preparer,
-    i: number,
-    role: Role,
-    start: number,
-    length: number,
-  ): Promise<void> | undefined => {
-    const framed = codec.prepareDecode && framedByHeader(group, i, role)
-    return framed
-      ? codec.prepareDecode?.(framed, 0, framed.length)
-      : codec.prepareDecode?.(buffer, start, start + length)
-  }
-  const loads = new Set<Promise<void> | undefined>()
-  for (let i = 0; i < group.count; i++) {
-    if (keyLength[i] >= 0) loads.add(prepare(key, i, 'key', keyStart[i], keyLength[i]))
-    if (valueLength[i] >= 0) loads.add(prepare(value, i, 'value', valueStart[i], valueLength[i]))
-  }
-  loads.delete(undefined)
-  return loads.size > 0 ? Promise.all(loads).then(() => {}) : undefined
-}
-
 function decodePart(codec: Codec<unknown>, { group, index }: Cursor, role: Role): unknown {
-  const framed = codec.prepareDecode && framedByHeader(group, index, role)
-  return codec.decode(framed ?? (group[role](index) as Buffer))
-}
-
-export function hasHeaders(group: RecordGroup, index: number): boolean {
-  return group.buffer[group.headersStart(index)] !== 0
+  return codec.decode(bytesFor(codec, group, index, role) as Buffer)
 }
 
 /** The record's headers, in memory of their own. */
 export function copyHeaders(group: RecordGroup, index: number): RecordHeader[] {
-  if (!hasHeaders(group, index)) return []
+  if (!group.hasHeaders(index)) return []
   return group.headers(index).map(({ name, value }) => ({ name, value: value && Buffer.from(value) }))
 }
 

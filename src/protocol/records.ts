@@ -54,6 +54,10 @@ export class RecordGroup {
     return this.valueStart[index] + Math.max(this.valueLength[index], 0)
   }
 
+  hasHeaders(index: number): boolean {
+    return this.buffer[this.headersStart(index)] !== 0
+  }
+
   /** Parses the headers, which reading a record skips. Throws if they are malformed. */
   headers(index: number): RecordHeader[] {
     const end = this.recordEnd[index]

@@ -1,4 +1,6 @@
+import { describePlace, KeyfoldError, type RecordPlace } from '../base/errors.js'
 import type { Fetched } from '../client/read/fetched.js'
+import { framedByHeader, prepareGroup } from '../client/read/record-schemas.js'
 import type { Codec } from '../codecs/codec.js'
 import type { RecordGroup } from '../protocol/records.js'
 import { type Copy, copyAt } from './copies.js'
@@ -30,14 +32,15 @@ export class Intake {
   /** `checkKey` may refuse a record by throwing. */
   take(fetched: Fetched, checkKey?: (key: Buffer, offset: number) => void): Promise<void> {
     const fold = (group: RecordGroup): Promise<void> | undefined => {
-      this.#fold(fetched.partition, group, checkKey)
+      this.#fold(fetched, group, checkKey)
       return this.#store.makeRoom?.()
     }
+    const { key, value } = this.#codecs
     this.#store.nowMs = fetched.answeredAtMs
     return fetched.forEachGroup((group) => {
-      const loading = this.#needsSchemas ? this.#prepareGroup(group) : undefined
+      const loading = prepareGroup(group, key, value)
       if (!loading) return fold(group)
-      return loading.catch(() => this.#persist(async () => this.#prepareGroup(group))).then(() => fold(group))
+      return loading.catch(() => this.#persist(async () => prepareGroup(group, key, value))).then(() => fold(group))
     })
   }
 
@@ -58,7 +61,7 @@ export class Intake {
     return Boolean(this.#codecs.key.prepareDecode || this.#codecs.value.prepareDecode)
   }
 
-  #fold(partition: number, group: RecordGroup, checkKey?: (key: Buffer, offset: number) => void): void {
+  #fold({ topic, partition }: Fetched, group: RecordGroup, checkKey?: (key: Buffer, offset: number) => void): void {
     const codec = this.#codecs.key
     let isRespelled = false
     this.records += group.count
@@ -74,34 +77,19 @@ export class Intake {
       if (codec.canonical && codec.canonical(key) !== key) isRespelled = true
       if (isRespelled && !checkKey) break
     }
-    if (!isRespelled) {
+    let hasHeaders = false
+    if (this.#needsSchemas) for (let i = 0; i < group.count; i++) hasHeaders ||= group.hasHeaders(i)
+    if (!isRespelled && !hasHeaders) {
       this.#store.apply(partition, group)
       return
     }
     for (let i = 0; i < group.count; i++) {
       if (group.keyLength[i] < 0) continue
+      if (framedByHeader(codec, group, i, 'key')) throw keySchemaInHeader({ topic, partition, offset: group.offset[i] })
       const copy = copyAt(group, i, partition)
+      copy.value = framedByHeader(this.#codecs.value, group, i, 'value') ?? copy.value
       this.#store.put(identityOf(codec, copy.key), copy)
     }
-  }
-
-  #prepareGroup({
-    count,
-    buffer,
-    keyStart,
-    keyLength,
-    valueStart,
-    valueLength,
-  }: RecordGroup): Promise<void> | undefined {
-    const { key, value } = this.#codecs
-    let loading: Promise<void> | undefined
-    for (let i = 0; i < count; i++) {
-      if (keyLength[i] < 0) continue
-      loading = both(loading, key.prepareDecode?.(buffer, keyStart[i], keyStart[i] + keyLength[i]))
-      if (valueLength[i] >= 0)
-        loading = both(loading, value.prepareDecode?.(buffer, valueStart[i], valueStart[i] + valueLength[i]))
-    }
-    return loading
   }
 
   #prepareCopies(copies: Copy[]): Promise<void> | undefined {
@@ -112,6 +100,15 @@ export class Intake {
     }
     return loading
   }
+}
+
+/** Compaction goes by the key's bytes alone, which two schemas can give to different keys. */
+function keySchemaInHeader(place: RecordPlace): KeyfoldError {
+  return new KeyfoldError('DECODE_FAILED', {
+    message: `The key at ${describePlace(place)} has its schema id in a header, which a table can't keep.`,
+    remedy: "Read the keys with bytes(), or have the producer's key serializer put the id before the bytes.",
+    details: { ...place },
+  })
 }
 
 function both(a: Promise<void> | undefined, b: Promise<void> | undefined): Promise<void> | undefined {

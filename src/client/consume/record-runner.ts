@@ -4,6 +4,8 @@ import type { Logger } from '../../base/logger.js'
 import { bindCodec, type Codec } from '../../codecs/codec.js'
 import { json } from '../../codecs/json.js'
 import { string } from '../../codecs/primitives.js'
+import { withSchemaIdHeader } from '../../codecs/registry/frame.js'
+import type { Role } from '../read/record-schemas.js'
 import { ATTEMPTS, FIRST_RETRY_DELAY_MS, MAX_RETRY_DELAY_MS } from './limits.js'
 import type { ConsumedRecord, ConsumeOptions } from './types.js'
 
@@ -27,11 +29,12 @@ export class RecordRunner<K, V> {
 
   /** Loads what `laneOf` needs. Undefined if there is nothing to wait for. */
   prepareKey(record: RawRecord, signal: AbortSignal): Promise<void> | undefined {
-    return this.#prepare(this.#key, record.key, record, signal)
+    return this.#prepare(this.#key, bytesOf(this.#key, record, 'key'), record, signal)
   }
 
   /** The same for all spellings of one key. */
-  laneOf({ key }: RawRecord): string | null {
+  laneOf(record: RawRecord): string | null {
+    const key = bytesOf(this.#key, record, 'key')
     if (!key) return null
     try {
       return (this.#key.canonical?.(key) ?? key).toString('latin1')
@@ -43,7 +46,7 @@ export class RecordRunner<K, V> {
 
   /** Resolves when the record is done. What it throws after `signal` has aborted means only that it is not. */
   async run(record: RawRecord, signal: AbortSignal): Promise<void> {
-    const preparing = this.#prepare(this.#value, record.value, record, signal)
+    const preparing = this.#prepare(this.#value, bytesOf(this.#value, record, 'value'), record, signal)
     if (preparing) await preparing
     for (let attempt = 1; ; attempt++) {
       signal.throwIfAborted()
@@ -64,9 +67,9 @@ export class RecordRunner<K, V> {
   #decode(record: RawRecord): ConsumedRecord<K, V> | KeyfoldError {
     let role = 'key'
     try {
-      const key = record.key && this.#key.decode(record.key)
+      const key = decodePart(this.#key, record, 'key')
       role = 'value'
-      return { ...record, key, value: record.value && this.#value.decode(record.value) }
+      return { ...record, key, value: decodePart(this.#value, record, 'value') }
     } catch (cause) {
       const remedy = `Use the codec that it was written with, and ${RESUME}`
       return failure('DECODE_FAILED', `Could not decode the ${role} of`, record, cause, remedy)
@@ -116,6 +119,15 @@ export class RecordRunner<K, V> {
       throw failure('HANDLER_FAILED', 'onFailure failed on', record, cause, remedy)
     }
   }
+}
+
+function bytesOf(codec: Codec<unknown>, record: RawRecord, role: Role): Buffer | null {
+  return (codec.prepareDecode && withSchemaIdHeader(record[role], record.headers, role)) ?? record[role]
+}
+
+function decodePart<T>(codec: Codec<T>, record: RawRecord, role: Role): T | null {
+  const bytes = bytesOf(codec, record, role)
+  return bytes && codec.decode(bytes)
 }
 
 function failure(code: string, what: string, place: RecordPlace, cause: unknown, remedy: string): KeyfoldError {

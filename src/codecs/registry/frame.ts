@@ -44,9 +44,7 @@ export function withSchemaIdHeader(
 }
 
 export function notFramed(): Error {
-  return cannotDecode(
-    'The bytes do not start with a zero byte and a Schema Registry id. Only projections read an id from a header.',
-  )
+  return cannotDecode('The bytes do not start with a zero byte and a Schema Registry id.')
 }
 
 export function readFrame(bytes: Buffer, hasIndexes: boolean): { id: SchemaId; indexes: number[]; body: Buffer } {

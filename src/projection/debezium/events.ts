@@ -1,10 +1,10 @@
 import { isKeyfoldError } from '../../base/errors.js'
+import { prepareGroup } from '../../client/read/record-schemas.js'
 import type { RecordGroup } from '../../protocol/records.js'
 import type { Cursor } from '../logic.js'
 import { isFields } from '../merge-patch.js'
 import type { State } from '../state.js'
 import type { DebeziumOptions } from '../types.js'
-import { hasHeaders, prepareGroup } from '../user-records.js'
 import { invalidEvent, settingNeeded } from './errors.js'
 import { stampKeyOf } from './ledger.js'
 import { NumberKeys } from './number-keys.js'
@@ -183,6 +183,6 @@ function tombstoneAt({ group, index, partition }: Cursor): ChangeEvent {
 }
 
 function isKeyChange({ group, index }: Cursor): boolean {
-  if (!hasHeaders(group, index)) return false
+  if (!group.hasHeaders(index)) return false
   return group.headers(index).some(({ name }) => name === '__debezium.newkey' || name === '__debezium.oldkey')
 }

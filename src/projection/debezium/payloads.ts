@@ -1,3 +1,4 @@
+import { framedByHeader, type Role } from '../../client/read/record-schemas.js'
 import { parseJson, stringifyJson } from '../../codecs/exact-json.js'
 import { avro } from '../../codecs/registry/avro.js'
 import type { SchemaRegistry } from '../../codecs/registry/client.js'
@@ -5,7 +6,7 @@ import type { RegistryCodec } from '../../codecs/registry/registry-codec.js'
 import type { RecordGroup } from '../../protocol/records.js'
 import { MAX_SCHEMAS } from '../limits.js'
 import { isFields } from '../merge-patch.js'
-import { framedByHeader, type Role, textAt } from '../user-records.js'
+import { textAt } from '../user-records.js'
 import { settingNeeded } from './errors.js'
 import { CutRow, type Layout } from './layout.js'
 import { type ConnectSchema, fromAvroSchema, fromAvroValue, type Shape, shapeOf } from './schema.js'
@@ -74,7 +75,7 @@ export class Payloads {
 
   /** Not for a null. */
   read(group: RecordGroup, index: number): unknown {
-    const framed = this.avro && framedByHeader(group, index, this.#role)
+    const framed = this.avro && framedByHeader(this.avro, group, index, this.#role)
     if (framed) return this.#readAvro(framed)
     const { buffer } = group
     const isKey = this.#role === 'key'
