@@ -161,14 +161,6 @@ export class KeyIndex {
     }
   }
 
-  /** An empty index that takes about `keys` keys without growing, and so without a pause, in at most `maxSlotBytes`. */
-  static withRoom(keys: number, maxSlotBytes: number): KeyIndex {
-    const index = new KeyIndex()
-    const slotBits = Math.min(Math.ceil(Math.log2(keys / MAX_LOAD)), Math.floor(Math.log2(maxSlotBytes / 8)))
-    if (slotBits > FIRST_SLOT_BITS) index.#setSlotBits(slotBits)
-    return index
-  }
-
   #setSlotBits(slotBits: number): void {
     this.#slots = new Int32Array(2 * 2 ** slotBits)
     this.#shift = 32 - slotBits
