@@ -160,8 +160,8 @@ export default async function everything(bench: Bench): Promise<void> {
     await using kafka = place === 'Kafka' ? await startKafkaServer(bench) : undefined
     const measure = (keys: number) =>
       measureAll(kafka?.address, keys, (text) => result.failures.push(`${place}: ${text}`))
-    // Kafka creates its own topics, and loads its classes, at their first use.
-    if (kafka) await measure(keyCounts[0])
+    // A command saves its bytecode at its first run, and Kafka creates its own topics at their first use.
+    await measure(keyCounts[0])
     const columns: Map<string, Values>[] = []
     for (const [index, keys] of keyCounts.entries()) {
       const label = `${place}, ${sizes[index]} records`
