@@ -32,9 +32,23 @@ const commonJs: BuildOptions = {
   banner: { js: `"use strict"; const bundleUrl = require("node:url").pathToFileURL(__filename).href;` },
 }
 
+/**
+ * esbuild declares all of a bundle's top-level names with `var`, which V8 can't fold into compiled code. That costs the
+ * index a tenth of its speed. Names in capitals and arrow functions are constants throughout the source.
+ */
+async function buildWithConstants(options: BuildOptions): Promise<void> {
+  const { metafile } = await build({ ...options, metafile: true })
+  for (const file of Object.keys(metafile.outputs)) {
+    writeFileSync(
+      file,
+      readFileSync(file, 'utf8').replace(/^var (?=[A-Z][A-Z\d_]+ = |\w+ = \([\w, ]*\) =>)/gm, 'const '),
+    )
+  }
+}
+
 async function buildModules(): Promise<void> {
   const chunkNames = 'chunks/[name]-[hash]'
-  await build({ ...common, entryPoints: library, outdir, format: 'esm', splitting: true, chunkNames })
+  await buildWithConstants({ ...common, entryPoints: library, outdir, format: 'esm', splitting: true, chunkNames })
 }
 
 /** The entry points share one bundle, so that they share their classes. */
@@ -97,7 +111,7 @@ async function buildCommand(): Promise<void> {
 async function buildRestoreWorker(): Promise<void> {
   for (const folder of ['.', 'chunks', 'cjs']) {
     const outfile = join(outdir, folder, 'restore-worker.cjs')
-    await build({ ...commonJs, entryPoints: ['src/table/restore-worker.ts'], outfile })
+    await buildWithConstants({ ...commonJs, entryPoints: ['src/table/restore-worker.ts'], outfile })
   }
 }
 

@@ -16,9 +16,7 @@ export default function clean(bench: Bench): Promise<void> {
   return bench.compare({
     title: 'Clean one partition',
     maxRuns: 3,
-    measures: [
-      { id: 'ms', label: 'Clean', unit: 'ms', better: 'lower', targets: [{ against: ['Kafka'], reach: 2, goal: 3 }] },
-    ],
+    measures: [{ id: 'ms', label: 'Clean', unit: 'ms', better: 'lower', targets: [{ against: ['Kafka'], goal: 3 }] }],
     sides: [
       { name: 'keyfold', run: async () => cleanOnce(bench, await keyfoldServer(bench)) },
       { name: 'Kafka', warmUps: 1, run: async () => cleanOnce(bench, await kafkaServer(bench)) },

@@ -25,8 +25,8 @@ const MEASURES: Measure[] = [
     unit: 'ms',
     better: 'lower',
     targets: [
-      { against: [TUNED_JAVA], reach: 2, goal: 4 },
-      { against: NODE, reach: 8, goal: 16 },
+      { against: [TUNED_JAVA], reach: 3, goal: 4 },
+      { against: NODE, reach: 12, goal: 16 },
     ],
   },
   {
@@ -34,7 +34,7 @@ const MEASURES: Measure[] = [
     label: 'Peak memory',
     unit: 'MB',
     better: 'lower',
-    targets: [{ against: [TUNED_JAVA, ...NODE], reach: 3, goal: 4 }],
+    targets: [{ against: [TUNED_JAVA, ...NODE], goal: 4 }],
   },
   { id: 'stallMs', label: 'Longest stall', unit: 'ms', better: 'lower', targets: [{ reach: 50, goal: 20 }] },
   {

@@ -69,6 +69,7 @@ export default async function shapes(bench: Bench): Promise<void> {
     await run('sync')
     const source = { topic, brokers: [given.isDelayed ? `127.0.0.1:${delayed}` : kafka.bootstrap] }
     const isHuge = size.keys > 2_000_000
+    const warmUps = isHuge ? 1 : 2
     const heap = isHuge ? ['-Xms10g', '-Xmx10g', '-Xmn4g'] : []
     await using jvm = await launchJava('KeyedLoad.java', [...TUNED_JAVA_FLAGS, ...heap])
     await bench.compare({
@@ -77,7 +78,9 @@ export default async function shapes(bench: Bench): Promise<void> {
       maxRuns: isHuge ? 2 : undefined,
       sides: [
         nodeSide('keyfold', 'shape.js', source),
-        { name: TUNED_JAVA, warmUps: isHuge ? 1 : 2, run: () => javaRestore(jvm, source) },
+        { name: TUNED_JAVA, warmUps, run: () => javaRestore(jvm, source) },
+        // No target judges this side. It shows how much of a gap is the cost of a new process.
+        nodeSide('keyfold, warm', 'shape.js', { ...source, warmUps }),
       ],
     })
     await client.deleteTopic(topic)

@@ -13,7 +13,7 @@ const SMALL_BYTES = 512
 const FREE = -1
 
 /** This much can be read at any reference, also at 0 or at a page's last block, so a loop needs no test for those. */
-export const READABLE_BYTES = 64
+export const READABLE_BYTES = 192
 
 /** Less waste than this isn't worth moving entries for. */
 const MIN_WASTE_BYTES = 8 * 1024 * 1024

@@ -84,6 +84,7 @@ export class KeyIndex {
   #shift = 32 - FIRST_SLOT_BITS
   #hashes = new Int32Array(0)
   #likelySlots = new Int32Array(0)
+  #refs = new Int32Array(0)
   /** Takes what is read only to have it cached, or the compiler would drop the loads. */
   #touched = 0
   readonly #arena: Arena
@@ -183,6 +184,7 @@ export class KeyIndex {
     if (this.#hashes.length < count) {
       this.#hashes = new Int32Array(count)
       this.#likelySlots = new Int32Array(count)
+      this.#refs = new Int32Array(count)
     }
     const hashes = this.#hashes
     const likelySlots = this.#likelySlots
@@ -190,7 +192,7 @@ export class KeyIndex {
     const mask = slots.length - 1
     const shift = this.#shift
     const seed = this.#seed
-    const pages = this.#arena.views
+    const refs = this.#refs
     let touched = 0
     for (let i = 0; i < count; i++) hashes[i] = hashBytes(view, keyStart[i], keyLength[i], seed)
     for (let i = 0; i < count; i++) touched ^= slots[(hashes[i] >>> shift) << 1]
@@ -199,15 +201,10 @@ export class KeyIndex {
       let slot = (hash >>> shift) << 1
       while (slots[slot] !== hash && slots[slot + 1] !== 0) slot = (slot + 2) & mask
       likelySlots[i] = slot
-    }
-    // The header and the key's end, which may lie in the next cache line. The rest is only written to.
-    const keyEnd = Math.min(HEADER_BYTES + keyLength[0], READABLE_BYTES) - 1
-    for (let i = 0; i < count; i++) {
-      const ref = slots[likelySlots[i] + 1]
-      const page = pages[pageOf(ref)]
-      touched ^= page.getInt8(positionOf(ref)) ^ page.getInt8(positionOf(ref) + keyEnd)
+      refs[i] = slots[slot + 1]
     }
     this.#touched = touched
+    this.#touchEntries(refs, count)
     return hashes
   }
 
@@ -321,6 +318,11 @@ export class KeyIndex {
   *grow(): Generator<void> {
     const old = this.#slots
     const slots = new Int32Array(2 * old.length)
+    // A fresh page that is read before it is written faults twice, and the second fault interrupts every core.
+    for (let from = 0; from < slots.length; from += SLOTS_PER_SLICE) {
+      slots.fill(0, from, from + SLOTS_PER_SLICE)
+      yield
+    }
     for (let from = 0; from < old.length; from += SLOTS_PER_SLICE) {
       spreadSlots(old.subarray(from, from + SLOTS_PER_SLICE), slots, this.#shift - 1)
       yield
@@ -335,16 +337,12 @@ export class KeyIndex {
    * hash, so a key that stays throughout is visited exactly once.
    */
   scan(cursor: number, visit: () => void): number {
-    const due = pairsFrom(this.#slots, this.#shift, cursor, SLOTS_PER_SCAN)
+    const { hashes, refs } = pairsFrom(this.#slots, this.#shift, cursor, SLOTS_PER_SCAN)
     const end = Math.min((cursor >>> this.#shift) + SLOTS_PER_SCAN, this.#slots.length / 2)
     const next = (end * 2 ** this.#shift) % TWO_32
-    const pages = this.#arena.views
-    for (let i = 1; i < due.length; i += 2) {
-      const page = pages[pageOf(due[i])]
-      this.#touched ^= page.getInt8(positionOf(due[i])) ^ page.getInt8(positionOf(due[i]) + READABLE_BYTES - 1)
-    }
-    for (let i = 0; i < due.length; i += 2) {
-      this.#seekEntry(due[i], due[i + 1])
+    this.#touchEntries(refs, refs.length)
+    for (let i = 0; i < refs.length; i++) {
+      this.#seekEntry(hashes[i], refs[i])
       visit()
     }
     return next
@@ -439,6 +437,19 @@ export class KeyIndex {
 
   get #capacity(): number {
     return (this.#slots.length / 2) * MAX_LOAD
+  }
+
+  /** Has the processor load every cache line of these entries, taking each to be of the usual size. */
+  #touchEntries(refs: Int32Array, count: number): void {
+    const pages = this.#arena.views
+    const step = (Math.min(this.#arena.liveBytes / (this.size + 1), READABLE_BYTES - 1) / 3) | 0
+    let touched = 0
+    for (let i = 0; i < count; i++) {
+      const page = pages[pageOf(refs[i])]
+      const at = positionOf(refs[i])
+      touched ^= page.getInt8(at) ^ page.getInt8(at + step) ^ page.getInt8(at + 2 * step) ^ page.getInt8(at + 3 * step)
+    }
+    this.#touched ^= touched
   }
 
   #hasKey(ref: number, view: DataView, start: number, length: number): boolean {

@@ -28,17 +28,26 @@ export function vacateSlot(slots: Int32Array, shift: number, vacated: number): v
 }
 
 /** The pairs whose first slot is one of `count` from that of `fromHash` on, and whose hash is not below it. */
-export function pairsFrom(slots: Int32Array, shift: number, fromHash: number, count: number): number[] {
+export function pairsFrom(
+  slots: Int32Array,
+  shift: number,
+  fromHash: number,
+  count: number,
+): { hashes: number[]; refs: Int32Array } {
   const mask = slots.length - 1
   const first = fromHash >>> shift
   const end = Math.min(first + count, slots.length / 2)
-  const pairs: number[] = []
+  const hashes: number[] = []
+  const refs: number[] = []
   for (let index = first; index < first + slots.length / 2; index++) {
     const slot = (index << 1) & mask
     const hash = slots[slot]
     if (slots[slot + 1] === 0) {
       if (index >= end) break
-    } else if (hash >>> 0 >= fromHash && hash >>> shift < end) pairs.push(hash, slots[slot + 1])
+    } else if (hash >>> 0 >= fromHash && hash >>> shift < end) {
+      hashes.push(hash)
+      refs.push(slots[slot + 1])
+    }
   }
-  return pairs
+  return { hashes, refs: new Int32Array(refs) }
 }
