@@ -1,7 +1,7 @@
 import { dirname } from 'node:path'
 import { KeyfoldError } from '../base/errors.js'
-import { lazyModule } from '../base/lazy.js'
-import { totalLength } from '../protocol/wire.js'
+import { crc32c } from '../protocol/crc32c.js'
+import { totalLength, viewOf } from '../protocol/wire.js'
 import { BufferPool } from './buffer-pool.js'
 import { damagedFile, storageError } from './errors.js'
 import type { FileSystem, OpenFile } from './file-system.js'
@@ -21,9 +21,10 @@ export const TEMPORARY = '.tmp'
 /** A full disk, a used-up quota, and a limit on the size of files. */
 const NO_SPACE_CODES: unknown[] = ['ENOSPC', 'EDQUOT', 'EFBIG']
 
-const crc = lazyModule<typeof import('@node-rs/crc32')>('@node-rs/crc32')
-
-export const checksum = (data: Buffer | string): number => crc().crc32c(data)
+export function checksum(data: Buffer | string): number {
+  const bytes = typeof data === 'string' ? Buffer.from(data) : data
+  return crc32c(viewOf(bytes), 0, bytes.length) >>> 0
+}
 
 /** A disk that fills up takes part of a write without an error. Writing the rest brings the error out. */
 export async function writeFully(file: OpenFile, buffers: Buffer[], position: number): Promise<void> {

@@ -10,7 +10,7 @@ test('gives the check value of CRC-32C', () => {
 
 test('agrees with the library at every length and position', () => {
   fc.assert(
-    fc.property(fc.uint8Array({ minLength: 9, maxLength: 700, size: 'max' }), fc.nat(8), (bytes, start) => {
+    fc.property(fc.uint8Array({ minLength: 9, maxLength: 1000, size: 'max' }), fc.nat(8), (bytes, start) => {
       const part = bytes.subarray(1)
       return crc32c(viewOf(part), start, part.length - start) >>> 0 === reference(part.subarray(start))
     }),

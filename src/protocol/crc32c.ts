@@ -3,7 +3,7 @@ import { lazy, lazyModule } from '../base/lazy.js'
 const native = lazyModule<typeof import('@node-rs/crc32')>('@node-rs/crc32')
 
 /** Below this, as with a batch of one record, the call into the library costs more than looking the bytes up. */
-const NATIVE_FROM_BYTES = 512
+const NATIVE_FROM_BYTES = 768
 
 /** Castagnoli's, with its bits reversed. */
 const POLYNOMIAL = 0x82f63b78

@@ -1,4 +1,3 @@
-import { availableParallelism } from 'node:os'
 import type { Worker } from 'node:worker_threads'
 import { problemOf } from '../base/errors.js'
 import { lazyModule } from '../base/lazy.js'
@@ -11,6 +10,7 @@ import type { Advance, PartitionState } from './partition-state.js'
 import type { Store } from './store.js'
 import { type MemoryParts, MemoryStore } from './stores/memory-store.js'
 
+const os = lazyModule<typeof import('node:os')>('node:os')
 const threads = lazyModule<typeof import('node:worker_threads')>('node:worker_threads')
 
 /** The build puts it beside every bundle. */
@@ -99,7 +99,7 @@ export class SecondThread {
     if (!((this.#seenWork / this.#seenOffsets) * backlog >= SECOND_THREAD_FROM_BYTES)) return
     this.#mayStart = false
     const { portable } = cluster
-    if (!portable || !(store instanceof MemoryStore && store.canAbsorb) || availableParallelism() < 2) return
+    if (!portable || !(store instanceof MemoryStore && store.canAbsorb) || os().availableParallelism() < 2) return
 
     // Only partitions of which nothing is held, so that few keys are in both stores. The reader comes to the last ones last.
     const lent: PartitionState[] = []
