@@ -9,6 +9,7 @@ import { DELETED_ROW_MEMORY_MS } from '../limits.js'
 import { State } from '../state.js'
 import type { DebeziumOptions } from '../types.js'
 import { debeziumLogic } from './logic.js'
+import { isWord } from './values.js'
 
 const group = new RecordGroup()
 
@@ -149,19 +150,25 @@ const base64Of = (number: bigint) => {
   ).toString('base64')
 }
 
-it('never takes a schemaless decimal for text, and reads it exactly, whatever its length', async () => {
+it('takes no schemaless decimal for text unless it spells a word, and reads any exactly', async () => {
   const random = seeded(1)
   const [unsure, told] = [projection(), projection({ types: { x: 'decimal(0)' } })]
   const expected: Record<string, unknown> = {}
+  const words: string[] = []
   for (let id = 0; id < 600; id++) {
     const digits = Array.from({ length: 1 + (id % 80) }, () => random(10)).join('')
     const number = (id % 7 === 0 ? 2n ** BigInt(id) : BigInt(digits)) * (random(2) ? 1n : -1n)
     const event = change('c', { id, x: base64Of(number) })
-    expect(() => unsure.apply(event), String(number)).toThrow('schemas.enable=true')
-    expect(() => unsure.apply({ ...event, key: JSON.stringify({ x: base64Of(number) }) })).toThrow('"x"')
+    const asKey = { ...event, key: JSON.stringify({ x: base64Of(number) }) }
+    if (isWord(base64Of(number))) words.push(base64Of(number))
+    else {
+      expect(() => unsure.apply(event), String(number)).toThrow('schemas.enable=true')
+      expect(() => unsure.apply(asKey)).toThrow('"x"')
+    }
     told.apply(event)
     expected[id] = { id, x: String(number) }
   }
+  expect(words.length).toBeLessThan(3)
   expect(await told.restart()).toEqual(expected)
 })
 

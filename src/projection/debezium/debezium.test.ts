@@ -131,14 +131,14 @@ describe.concurrent('unchanged TOAST values', () => {
   it('fills them in, across a restart too', async () => {
     const { project } = await table()
     const updates = forms.map((memo) => change('u', { id: 1, qty: 2, memo }))
-    const expected = { 1: { id: 1, qty: 2, memo: 'long text' } }
-    expect(await project([change('c', { id: 1, qty: 1, memo: 'long text' }), updates[0]])).toEqual(expected)
+    const expected = { 1: { id: 1, qty: 2, memo: 'long' } }
+    expect(await project([change('c', { id: 1, qty: 1, memo: 'long' }), updates[0]])).toEqual(expected)
     expect(await project(updates)).toEqual(expected)
   })
 
   it.each(forms.slice(0, 2))('reports %s as unknown without an earlier row', async (memo) => {
     const { project, from, to } = await table()
-    await writeRecords(kf, from, [change('c', { id: 1, memo: 'long text' }), change('u', { id: 1, memo })])
+    await writeRecords(kf, from, [change('c', { id: 1, memo: 'long' }), change('u', { id: 1, memo })])
     await kf.topics.deleteRecords(from, { 0: 1 })
     await expect(project([])).rejects.toMatchObject({
       code: 'VALUE_UNKNOWN',
@@ -152,10 +152,10 @@ describe.concurrent('unchanged TOAST values', () => {
   it("stops at a key change whose old key's deletion doesn't come, and goes on when it has", async () => {
     const { project } = await table(2)
     const moved = { ...change('c', { id: 2, memo: P }, { lsn: 2 }), partition: 1, headers: { '__debezium.oldkey': '' } }
-    const events = [{ ...change('c', { id: 1, memo: 'long text' }, { lsn: 1 }), partition: 0 }, moved]
+    const events = [{ ...change('c', { id: 1, memo: 'long' }, { lsn: 1 }), partition: 0 }, moved]
     await expect(project(events)).rejects.toMatchObject({ code: 'VALUE_UNKNOWN', details: { partition: 1 } })
     const deleted = { ...change('d', { id: 1 }, { lsn: 2 }), partition: 0, headers: { '__debezium.newkey': '' } }
-    expect(await project([deleted])).toEqual({ 2: { id: 2, memo: 'long text' } })
+    expect(await project([deleted])).toEqual({ 2: { id: 2, memo: 'long' } })
   })
 })
 
@@ -318,11 +318,19 @@ describe.concurrent('shapes and types', () => {
   it('takes what may be a decimal for text once its column has held other text', async () => {
     const { project } = await table()
     const status = (id: number, status: string) => change('c', { id, status })
-    await expect(project([status(1, 'paid')])).rejects.toThrow('"status=plain"')
-    expect(await project([status(2, 'created')])).toMatchObject({ 1: { status: 'paid' } })
-    expect(await project([status(3, 'sent')])).toMatchObject({ 3: { status: 'sent' } })
+    await expect(project([status(1, 'A100')])).rejects.toThrow('"status=plain"')
+    expect(await project([status(2, 'created')])).toMatchObject({ 1: { status: 'A100' } })
+    expect(await project([status(3, 'B2B1')])).toMatchObject({ 3: { status: 'B2B1' } })
     await expect(project([status(4, 'B88=')])).rejects.toThrow('"status=plain"')
     expect(await project([], { types: { '*': 'plain' } })).toMatchObject({ 4: { status: 'B88=' } })
+  })
+
+  it('takes words for text, but not as proof that their column is', async () => {
+    const { project } = await table()
+    const words = ['paid', 'Anna', 'Keyboard']
+    const state = await project(words.map((name, id) => change('c', { id, name })))
+    expect(Object.values(state).map(({ name }) => name)).toEqual(words)
+    await expect(project([change('c', { id: 9, name: 'AYaf' })])).rejects.toThrow('"name=decimal(2)"')
   })
 
   describe('a null without a schema', () => {
@@ -360,13 +368,13 @@ describe.concurrent('shapes and types', () => {
     const { project } = await table()
     const flat = (row: Row) => ({ key: keyOf(row.id), value: JSON.stringify(row) })
     const state = await project([
-      ...[1, 2, 3].map((id) => flat({ id, op: 'x', memo: 'long text' })),
+      ...[1, 2, 3].map((id) => flat({ id, op: 'x', memo: 'long' })),
       flat({ id: 1, op: 'y', memo: P, __deleted: 'false', __lsn: 5 }),
       flat({ id: 1, op: 'old', memo: P, __deleted: 'false', __lsn: 4 }),
       flat({ id: 2, __deleted: 'true' }),
       tombstone(3),
     ])
-    expect(state).toEqual({ 1: { id: 1, op: 'y', memo: 'long text' } })
+    expect(state).toEqual({ 1: { id: 1, op: 'y', memo: 'long' } })
   })
 
   it.each(['a frame', 'a header'])('reads Avro, whatever the schema id of a key, from %s', async (place) => {

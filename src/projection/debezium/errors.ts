@@ -31,7 +31,7 @@ export function nullInDoubt(column: string, why: string): KeyfoldError {
 export function decimalInDoubt(column: string): KeyfoldError {
   return settingNeeded(
     `The column "${column}" may hold a decimal in base64, and without a schema neither that nor its scale can be told.`,
-    `Set schemas.enable=true on the converters; or say what it is, with --type "${column}=decimal(2)" or --type "${column}=plain". If the connector has decimal.handling.mode=string, say --type "*=plain".`,
+    `Set schemas.enable=true on the converters; or say what it is, with --type "${column}=decimal(2)" or --type "${column}=plain". If the connector has decimal.handling.mode=string, say --type "*=plain". After naming a decimal in a projection that has written rows, use --rebuild.`,
     { column },
   )
 }

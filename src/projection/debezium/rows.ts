@@ -15,6 +15,7 @@ import {
   decimal,
   isLikelyDecimal,
   isVariableDecimal,
+  isWord,
   mayBeDecimal,
   TEMPORAL_TYPES,
   variableDecimal,
@@ -247,7 +248,7 @@ export class Rows {
     if (this.#areOthersPlain || this.#nullable.has(name)) return value
     if (!mayBeDecimal(value)) this.traits.add(name, TEXT)
     // The column's type may have been altered since it held text.
-    else if (!this.traits.has(name, TEXT) || isLikelyDecimal(value)) throw decimalInDoubt(name)
+    else if (isLikelyDecimal(value) || !(this.traits.has(name, TEXT) || isWord(value))) throw decimalInDoubt(name)
     return value
   }
 }

@@ -172,5 +172,11 @@ export function mayBeDecimal(text: string): boolean {
   return !hasSpareByte
 }
 
+/**
+ * Given `mayBeDecimal`: spelled as a word or a name is. One decimal of three bytes in 27 is too, so such a value says
+ * nothing about its column, and the next one is judged anew.
+ */
+export const isWord = (text: string): boolean => /^(?=.+[aeiouy])[A-Za-z][a-z]+$/.test(text)
+
 /** Given `mayBeDecimal`: short and padded, as words and codes never are, while digests and UUIDs are longer. */
 export const isLikelyDecimal = (text: string): boolean => text.length <= 20 && text.endsWith('=')
