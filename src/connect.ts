@@ -1,9 +1,10 @@
+import type { Address } from './base/address.js'
 import type { Clock } from './base/clock.js'
 import type { Logger } from './base/logger.js'
 import { atLeast, checkOptions, invalidOption, ofKind, type Rules, rule, withMethods } from './base/options.js'
 import { Cluster } from './client/cluster.js'
 import { parseAddress } from './client/net/address.js'
-import { type Address, type ConnectionOptions, SECURITY_RULES, type SecurityOptions } from './client/net/options.js'
+import { type ConnectionOptions, SECURITY_RULES, type SecurityOptions } from './client/net/options.js'
 import { Keyfold } from './keyfold.js'
 
 interface CommonOptions {

@@ -1,4 +1,5 @@
 import type { Duplex } from 'node:stream'
+import type { Address } from '../base/address.js'
 import { isKeyfoldError, problemOf } from '../base/errors.js'
 import { FrameReader, type FrameSink } from '../protocol/frames.js'
 import { Exchange } from './exchange.js'
@@ -12,7 +13,6 @@ import {
 } from './limits.js'
 import { Login, type Mechanisms } from './login.js'
 import type { Account, MemoryBudget } from './memory.js'
-import type { Endpoint } from './options.js'
 import type { ConnectionContext, Router } from './router.js'
 import { Turns } from './turns.js'
 
@@ -29,7 +29,7 @@ export interface ConnectionHost {
 export interface Peer {
   stream: Duplex
   clientHost: string
-  advertised: Endpoint
+  advertised: Address
   /** Absent if no login is needed. */
   mechanisms?: Mechanisms
   /** Such a client is never idle for too long. */

@@ -1,45 +1,11 @@
 import { GroupCoordinator } from './groups/coordinator.js'
 import type { CoordinatorServices } from './groups/state-log.js'
-import type { Handler } from './handler.js'
-import { offsetCommit } from './handlers/08-offset-commit.js'
-import { offsetFetch } from './handlers/09-offset-fetch.js'
-import { joinGroup } from './handlers/11-join-group.js'
-import { heartbeat } from './handlers/12-heartbeat.js'
-import { leaveGroup } from './handlers/13-leave-group.js'
-import { syncGroup } from './handlers/14-sync-group.js'
-import { describeGroups } from './handlers/15-describe-groups.js'
-import { listGroups } from './handlers/16-list-groups.js'
-import { initProducerId } from './handlers/22-init-producer-id.js'
-import { addPartitionsToTxn } from './handlers/24-add-partitions-to-txn.js'
-import { addOffsetsToTxn } from './handlers/25-add-offsets-to-txn.js'
-import { endTxn } from './handlers/26-end-txn.js'
-import { txnOffsetCommit } from './handlers/28-txn-offset-commit.js'
-import { deleteGroups } from './handlers/42-delete-groups.js'
-import { offsetDelete } from './handlers/47-offset-delete.js'
 import { TransactionCoordinator } from './transactions/coordinator.js'
 
 /** Real time between looks for transactions that have timed out. */
 const TICK_INTERVAL_MS = 1000
 /** Clock time between looks at every offset and transactional id, which last for days. */
 const EXPIRY_INTERVAL_MS = 60_000
-
-export const coordinatorHandlers: readonly Handler[] = [
-  offsetCommit,
-  offsetFetch,
-  joinGroup,
-  heartbeat,
-  leaveGroup,
-  syncGroup,
-  describeGroups,
-  listGroups,
-  initProducerId,
-  addPartitionsToTxn,
-  addOffsetsToTxn,
-  endTxn,
-  txnOffsetCommit,
-  deleteGroups,
-  offsetDelete,
-]
 
 export interface CoordinatorOptions extends CoordinatorServices {
   /** How long the first rebalance of an empty group waits for more members. */

@@ -1,3 +1,4 @@
+import type { Address } from '../base/address.js'
 import type { Clock } from '../base/clock.js'
 import type { Logger } from '../base/logger.js'
 import type { LogStore } from '../log/index.js'
@@ -5,7 +6,7 @@ import type { Api } from '../protocol/api.js'
 import type { Decoded, Encodable, Shape } from '../protocol/schema.js'
 import type { Coordinators } from './coordinators.js'
 import type { Login } from './login.js'
-import type { Endpoint, TopicPolicy } from './options.js'
+import type { TopicPolicy } from './topic-policy.js'
 import type { Turns } from './turns.js'
 
 /** What all connections share. */
@@ -39,7 +40,7 @@ export interface RequestContext extends Services {
   /** The client's IP address. */
   clientHost: string
   /** Where this client is told to find the broker. */
-  advertised: Endpoint
+  advertised: Address
   login: Login
   turns: Turns
   reply: Reply

@@ -1,15 +1,17 @@
 // A single-node broker that speaks Kafka's protocol, on a socket or inside the process.
+
 import type { Duplex } from 'node:stream'
+import { formatAddress } from '../base/address.js'
 import { systemClock } from '../base/clock.js'
 import { KeyfoldError } from '../base/errors.js'
 import { lazy } from '../base/lazy.js'
 import { silentLogger } from '../base/logger.js'
 import { type LogStore, openLogStore } from '../log/index.js'
 import { type BrokerStats, Connections } from './connections.js'
-import { coordinatorHandlers, openCoordinators } from './coordinators.js'
-import { brokerHandlers } from './handlers/index.js'
+import { openCoordinators } from './coordinators.js'
+import { brokerHandlers, coordinatorHandlers } from './handlers/index.js'
 import { type Listener, prepareListener } from './listener.js'
-import { type BrokerOptions, formatEndpoint, limitsOf, policyOf } from './options.js'
+import { type BrokerOptions, limitsOf, policyOf } from './options.js'
 import { createPipe } from './pipe.js'
 import { Router } from './router.js'
 import { announceServing, withdrawServing } from './serving-file.js'
@@ -75,7 +77,7 @@ export async function startBroker(options: BrokerOptions): Promise<Broker> {
       cleanUps.push(listener.close, () => withdrawServing(logs.dir))
       // A broker on a full disk must still start, so that its topics can be read and deleted.
       await announceServing(logs.dir, {
-        address: formatEndpoint(listener.local),
+        address: formatAddress(listener.local),
         clusterId: logs.clusterId,
         pid: process.pid,
         tls: Boolean(options.listen?.tls),
@@ -89,7 +91,7 @@ export async function startBroker(options: BrokerOptions): Promise<Broker> {
       return unwind(cleanUps)
     })
     return {
-      address: listener && formatEndpoint(listener.endpoint),
+      address: listener && formatAddress(listener.endpoint),
       logs,
       connect() {
         if (isClosed) {

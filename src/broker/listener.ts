@@ -1,12 +1,13 @@
 import { once } from 'node:events'
 import { type AddressInfo, createServer, isIP, type Server, type Socket } from 'node:net'
+import { type Address, formatAddress } from '../base/address.js'
 import { KeyfoldError, problemOf } from '../base/errors.js'
 import type { Logger } from '../base/logger.js'
 import { invalidOption, wholeNumber } from '../base/options.js'
 import type { Peer } from './connection.js'
 import type { BrokerLimits } from './limits.js'
 import type { Mechanisms } from './login.js'
-import { type Endpoint, formatEndpoint, type ListenOptions } from './options.js'
+import type { ListenOptions } from './options.js'
 
 const MAX_PORT = 65535
 /** The loopback address that reaches a listener on all addresses. */
@@ -55,16 +56,16 @@ async function createTlsServer(tls: NonNullable<ListenOptions['tls']>, handshake
   }
 }
 
-function listenFailed(endpoint: Endpoint, cause: unknown): KeyfoldError {
+function listenFailed(endpoint: Address, cause: unknown): KeyfoldError {
   const inUse = (cause as NodeJS.ErrnoException).code === 'EADDRINUSE'
   return new KeyfoldError(inUse ? 'ADDRESS_IN_USE' : 'LISTEN_FAILED', {
-    message: `The broker can't listen on ${formatEndpoint(endpoint)}: ${inUse ? 'the port is in use' : problemOf(cause)}.`,
+    message: `The broker can't listen on ${formatAddress(endpoint)}: ${inUse ? 'the port is in use' : problemOf(cause)}.`,
     remedy: inUse ? 'Stop what uses it, or choose another port.' : 'Choose an address and a port of this machine.',
     cause,
   })
 }
 
-async function resolveHost(endpoint: Endpoint): Promise<string> {
+async function resolveHost(endpoint: Address): Promise<string> {
   if (isIP(endpoint.host)) return endpoint.host
   if (!endpoint.host) throw invalidOption('The host to listen on is empty.', 'Give an address, such as 127.0.0.1.')
   const { lookup } = await import('node:dns/promises')
@@ -77,9 +78,9 @@ async function resolveHost(endpoint: Endpoint): Promise<string> {
 
 export interface Listener {
   /** As it was asked for, with the port that it got. */
-  endpoint: Endpoint
+  endpoint: Address
   /** How a program on this machine reaches it. */
-  local: Endpoint
+  local: Address
   /** Stops accepting, and closes every socket. */
   close(): Promise<void>
 }

@@ -5,11 +5,7 @@ import { invalidOption, wholeNumber } from '../base/options.js'
 import { type CleanerOptions, type FileSystem, MAX_PARTITIONS_PER_TOPIC } from '../log/index.js'
 import type { Handler } from './handler.js'
 import { type BrokerLimits, DEFAULT_LIMITS } from './limits.js'
-
-export interface Endpoint {
-  host: string
-  port: number
-}
+import type { TopicPolicy } from './topic-policy.js'
 
 export interface ListenOptions {
   /** Default `127.0.0.1`. Any address but loopback needs `users` or `allowAnonymous`. */
@@ -24,15 +20,6 @@ export interface ListenOptions {
   users?: Readonly<Record<string, string>>
   /** Lets anybody who can reach a non-loopback address read, write and delete every topic. */
   allowAnonymous?: boolean
-}
-
-export interface TopicPolicy {
-  /** Whether a Metadata request may create the topics that it names. Default true, as in Kafka. */
-  autoCreateTopics: boolean
-  /** For a topic created without a count. Default 1. */
-  defaultPartitions: number
-  /** For tests: take a replication factor above 1, and still keep one copy. Default false. */
-  acceptAnyReplicationFactor: boolean
 }
 
 export interface BrokerOptions extends Partial<TopicPolicy> {
@@ -75,8 +62,4 @@ export function policyOf(options: BrokerOptions): TopicPolicy {
     defaultPartitions: wholeNumber('defaultPartitions', options.defaultPartitions ?? 1, 1, MAX_PARTITIONS_PER_TOPIC),
     acceptAnyReplicationFactor: options.acceptAnyReplicationFactor ?? false,
   }
-}
-
-export function formatEndpoint({ host, port }: Endpoint): string {
-  return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`
 }

@@ -11,8 +11,7 @@ import { batchOf, produceRequest, RawClient, rawClient } from '../../test/suppor
 import { Code } from '../protocol/codes.js'
 import { ApiVersions, Metadata, Produce, SaslAuthenticate, SaslHandshake } from '../protocol/messages/index.js'
 import { scramAttributes } from '../protocol/scram.js'
-import { coordinatorHandlers } from './coordinators.js'
-import { brokerHandlers } from './handlers/index.js'
+import { brokerHandlers, coordinatorHandlers } from './handlers/index.js'
 import { type Broker, startBroker } from './index.js'
 import { findServingBroker } from './serving-file.js'
 

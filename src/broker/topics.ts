@@ -1,4 +1,5 @@
 // Look-ups and checks that several handlers share. Each refuses with the error that Kafka gives.
+import type { Address } from '../base/address.js'
 import { isKeyfoldError, problemOf } from '../base/errors.js'
 import {
   kafkaCodeOf,
@@ -13,7 +14,6 @@ import {
 import { Code } from '../protocol/codes.js'
 import { OFFSETS_TOPIC } from './groups/records.js'
 import type { RequestContext, Services } from './handler.js'
-import type { Endpoint } from './options.js'
 import { TRANSACTIONS_TOPIC } from './transactions/records.js'
 
 /** The id of the only broker, which is also controller, leader and coordinator of everything. */
@@ -26,7 +26,7 @@ const RESERVED_TOPICS: ReadonlySet<string> = new Set([OFFSETS_TOPIC, TRANSACTION
 export function clusterOf({ logs, advertised }: RequestContext): {
   clusterId: string
   controllerId: number
-  brokers: (Endpoint & { nodeId: number })[]
+  brokers: (Address & { nodeId: number })[]
 } {
   return { clusterId: logs.clusterId, controllerId: NODE_ID, brokers: [{ nodeId: NODE_ID, ...advertised }] }
 }

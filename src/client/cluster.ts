@@ -1,4 +1,5 @@
 import { setMaxListeners } from 'node:events'
+import type { Address } from '../base/address.js'
 import { abortable, sleep } from '../base/async.js'
 import { type Clock, systemClock } from '../base/clock.js'
 import { isKeyfoldError, KeyfoldError, problemOf } from '../base/errors.js'
@@ -20,7 +21,7 @@ import {
 import { FETCH_BYTES, LINK_BYTES_PER_MS, MAX_FETCH_BYTES, METADATA_MAX_AGE_MS, RETRY_FOR_MS } from './limits.js'
 import { Channel } from './net/channel.js'
 import type { Connection } from './net/connection.js'
-import type { Address, ConnectionOptions } from './net/options.js'
+import type { ConnectionOptions } from './net/options.js'
 
 export interface ClusterOptions extends ConnectionOptions {
   seeds: Address[]

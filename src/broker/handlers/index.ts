@@ -3,24 +3,39 @@ import { produce } from './00-produce.js'
 import { fetch } from './01-fetch.js'
 import { listOffsets } from './02-list-offsets.js'
 import { metadata } from './03-metadata.js'
+import { offsetCommit } from './08-offset-commit.js'
+import { offsetFetch } from './09-offset-fetch.js'
 import { findCoordinator } from './10-find-coordinator.js'
+import { joinGroup } from './11-join-group.js'
+import { heartbeat } from './12-heartbeat.js'
+import { leaveGroup } from './13-leave-group.js'
+import { syncGroup } from './14-sync-group.js'
+import { describeGroups } from './15-describe-groups.js'
+import { listGroups } from './16-list-groups.js'
 import { saslHandshake } from './17-sasl-handshake.js'
 import { createTopics } from './19-create-topics.js'
 import { deleteTopics } from './20-delete-topics.js'
 import { deleteRecords } from './21-delete-records.js'
+import { initProducerId } from './22-init-producer-id.js'
 import { offsetForLeaderEpoch } from './23-offset-for-leader-epoch.js'
+import { addPartitionsToTxn } from './24-add-partitions-to-txn.js'
+import { addOffsetsToTxn } from './25-add-offsets-to-txn.js'
+import { endTxn } from './26-end-txn.js'
+import { txnOffsetCommit } from './28-txn-offset-commit.js'
 import { describeConfigs } from './32-describe-configs.js'
 import { alterConfigs } from './33-alter-configs.js'
 import { describeLogDirs } from './35-describe-log-dirs.js'
 import { saslAuthenticate } from './36-sasl-authenticate.js'
 import { createPartitions } from './37-create-partitions.js'
+import { deleteGroups } from './42-delete-groups.js'
 import { incrementalAlterConfigs } from './44-incremental-alter-configs.js'
+import { offsetDelete } from './47-offset-delete.js'
 import { describeCluster } from './60-describe-cluster.js'
 import { listConfigResources } from './74-list-config-resources.js'
 import { compactTopic } from './27500-compact-topic.js'
 import { describeLog } from './27501-describe-log.js'
 
-/** All but the coordinators' handlers and ApiVersions, which is derived from the rest. */
+/** All but `coordinatorHandlers` and ApiVersions, which is derived from the rest. */
 export const brokerHandlers: readonly Handler[] = [
   produce,
   fetch,
@@ -42,4 +57,22 @@ export const brokerHandlers: readonly Handler[] = [
   listConfigResources,
   compactTopic,
   describeLog,
+]
+
+export const coordinatorHandlers: readonly Handler[] = [
+  offsetCommit,
+  offsetFetch,
+  joinGroup,
+  heartbeat,
+  leaveGroup,
+  syncGroup,
+  describeGroups,
+  listGroups,
+  initProducerId,
+  addPartitionsToTxn,
+  addOffsetsToTxn,
+  endTxn,
+  txnOffsetCommit,
+  deleteGroups,
+  offsetDelete,
 ]

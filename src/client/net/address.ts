@@ -1,5 +1,5 @@
+import type { Address } from '../../base/address.js'
 import { KeyfoldError } from '../../base/errors.js'
-import type { Address } from './options.js'
 
 /** `host:port` or `[ipv6]:port`, with the listener name that Kafka's own configs may put in front. */
 export function parseAddress(text: string): Address {
@@ -11,8 +11,4 @@ export function parseAddress(text: string): Address {
     })
   }
   return { host: bracketed ?? plain, port: Number(port) }
-}
-
-export function formatAddress({ host, port }: Address): string {
-  return host.includes(':') ? `[${host}]:${port}` : `${host}:${port}`
 }

@@ -1,9 +1,9 @@
+import { type Address, formatAddress } from '../../base/address.js'
 import type { Api } from '../../protocol/api.js'
 import type { Decoded, Encodable, Shape } from '../../protocol/schema.js'
 import { closedError } from '../faults.js'
-import { formatAddress } from './address.js'
 import { Connection, type RequestOptions } from './connection.js'
-import type { Address, ConnectionOptions } from './options.js'
+import type { ConnectionOptions } from './options.js'
 
 /**
  * One connection per broker, opened on demand and replaced when it fails. A broker serves a connection's requests in

@@ -1,5 +1,6 @@
 import type { Duplex } from 'node:stream'
 import type { TLSSocket, ConnectionOptions as TlsOptions } from 'node:tls'
+import { type Address, formatAddress } from '../../base/address.js'
 import { isKeyfoldError, KeyfoldError, problemOf } from '../../base/errors.js'
 import { lazyModule } from '../../base/lazy.js'
 import { type Api, decodeResponse, encodeRequest } from '../../protocol/api.js'
@@ -10,8 +11,7 @@ import type { Decoded, Encodable, Shape } from '../../protocol/schema.js'
 import { malformed } from '../../protocol/wire.js'
 import { check, unusableTls } from '../faults.js'
 import { CONNECT_TIMEOUT_MS, REQUEST_TIMEOUT_MS } from '../limits.js'
-import { formatAddress } from './address.js'
-import type { Address, ConnectionOptions } from './options.js'
+import type { ConnectionOptions } from './options.js'
 
 const net = lazyModule<typeof import('node:net')>('node:net')
 const tls = lazyModule<typeof import('node:tls')>('node:tls')

@@ -1,5 +1,6 @@
 import type { Duplex } from 'node:stream'
 import type { ConnectionOptions as TlsOptions } from 'node:tls'
+import type { Address } from '../../base/address.js'
 import { invalidOption, ofKind, type Rules, rule } from '../../base/options.js'
 
 export type SaslOptions =
@@ -39,9 +40,4 @@ export interface ConnectionOptions extends SecurityOptions {
   dial?: () => Duplex
   /** Where a single broker is reached, whatever address it advertises. */
   via?: Address
-}
-
-export interface Address {
-  host: string
-  port: number
 }
