@@ -5,6 +5,9 @@ import { isSameName } from './rows.js'
 
 const DELIMITERS = [',', ';', '\t', '|']
 
+/** A record and its end, under any of the delimiters. Line ends in a quoted cell say nothing about the file's. */
+const RECORD = /((?:(?<=(?:^|[,;\t|\r\n]) ?)"[^"]*(?:""[^"]*)*"(?= *(?:[,;\t|\r\n]|$))|[^"\r\n]+|")*)(\r{0,2}\n|\r|$)/g
+
 export interface CsvHeader {
   /** Where the header starts in the file. */
   offset: number
@@ -26,13 +29,14 @@ export function isBlank(cell: string): boolean {
 export function findHeader(head: Buffer, keyNames: string[]): CsvHeader {
   let loneName: CsvHeader | undefined
   let widest: string[] = []
-  let line = 0
+  let nextLine = 1
   const linesAbove: Line[] = []
-  for (const match of head.toString('latin1').matchAll(/([^\r\n]*)(\r{0,2}\n|\r|$)/g)) {
-    line++
+  for (const match of head.toString('latin1').matchAll(RECORD)) {
+    const newline = match[2] === '\r' ? '\r' : '\n'
+    const line = nextLine
+    nextLine += match[1].split(newline).length
     if (isBlank(match[1])) continue
     if (linesAbove.length > MAX_TITLE_ROWS) break
-    const newline = match[2] === '\r' ? '\r' : '\n'
     const rest: Line = { text: head.toString('utf8', match.index), newline }
     for (const delimiter of DELIMITERS) {
       const cells = cellsOf(rest, delimiter).map((cell) => cell.replace(/\r\r?$/, ''))

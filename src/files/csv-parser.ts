@@ -8,6 +8,7 @@ import type { Row, RowOptions, RowParser } from './rows.js'
 
 /** Reads CSV and TSV. */
 export class CsvParser implements RowParser {
+  readonly kind = 'csv'
   line = 1
   private readonly options: RowOptions
   private newline: CsvDialect['newline'] = '\n'

@@ -25,11 +25,7 @@ export function firstRecord(text: string, delimiter: string, newline: CsvDialect
 }
 
 export function isQuoted(cell: string, raw: string): boolean {
-  return raw.includes(quoted(cell))
-}
-
-function quoted(cell: string): string {
-  return `"${cell.replaceAll('"', '""')}"`
+  return raw.includes(`"${cell.replaceAll('"', '""')}"`)
 }
 
 export function unclosedQuote(): Error {
@@ -43,8 +39,8 @@ export class CsvSplitter {
   private readonly dialect: CsvDialect
   private readonly separator: string
   private readonly visit: RecordVisitor
-  /** Finds a cell that starts with a quote, with what follows its closing quote, or a delimiter that lacks its space. */
-  private readonly quotedOrBare: RegExp
+  /** A cell in quotes, with its text as the group, or one that is taken as it stands. */
+  private readonly cell: RegExp
   private readonly otherLineEnd: RegExp
 
   constructor(dialect: CsvDialect, visit: RecordVisitor) {
@@ -52,8 +48,10 @@ export class CsvSplitter {
     this.dialect = dialect
     this.separator = isSpaced ? `${delimiter} ` : delimiter
     this.visit = visit
-    const cell = `(?<=^|[${delimiter}]${isSpaced ? ' ?' : ''})"[^"]*(?:""[^"]*)*"(?!")([^${delimiter}\\r\\n]*)`
-    this.quotedOrBare = new RegExp(isSpaced ? `${cell}|[${delimiter}](?! )` : cell, 'g')
+    const ends = delimiter + newline
+    const inQuotes = `"([^"]*(?:""[^"]*)*)"[^\\S${ends}]*(?=[${ends}])`
+    const asItStands = `(?:"[^"\\r\\n]*(?:""[^"\\r\\n]*)*"(?!")|(?!"))[^${ends}]*`
+    this.cell = new RegExp(`${inQuotes}|${asItStands}`, 'y')
     this.otherLineEnd = newline === '\n' ? /\r[^\r\n]/ : /\n[^\r\n]/
   }
 
@@ -65,21 +63,19 @@ export class CsvSplitter {
       const end = Math.min(at + size, text.length)
       const { length, isAmiss } = this.splitWindow(text.slice(at, end))
       at += length
-      const line = isAmiss ? text.slice(at, text.indexOf(this.dialect.newline, at) + 1) : ''
-      const cells = isAmiss && this.mended(line)
-      if (cells) {
-        this.emit(cells, line, true)
-        at += line.length
+      if (isAmiss) {
+        const next = this.mend(text, at)
+        if (next === at) break
+        at = next
         size = SMALL_WINDOW
-      } else if (isAmiss && end === text.length) throw unclosedQuote()
-      else if (end === text.length) break
+      } else if (end === text.length) break
       // Growing by steps finds a row of endless cells before they fill the memory.
       else size = length === 0 ? 2 * size : Math.min(2 * size, READ_BYTES)
     }
     return text.slice(at)
   }
 
-  /** Visits the records up to one that is cut off, or that has text after a closing quote. */
+  /** Visits the records up to one that is cut off, or that has text after a closing quote or lacks a space. */
   private splitWindow(text: string): { length: number; isAmiss: boolean } {
     const { delimiter, isSpaced, newline } = this.dialect
     const mayMixLineEnds = this.otherLineEnd.test(text)
@@ -87,15 +83,12 @@ export class CsvSplitter {
     let isAmiss = false
     const step = ({ data: [cells], errors, meta: { cursor } }: ParseResult<string[]>): void => {
       checkWidth(cells)
-      if (errors.length > 0 || cursor === length || text[cursor - 1] !== newline) {
-        isAmiss = errors[0]?.code === 'InvalidQuotes'
+      isAmiss = errors[0]?.code === 'InvalidQuotes' || (isSpaced && cells.some((cell) => cell.includes(delimiter)))
+      if (isAmiss || errors.length > 0 || cursor === length || text[cursor - 1] !== newline) {
         parser.abort()
         return
       }
-      const raw = text.slice(length, cursor)
-      const row = isSpaced && cells.some((cell) => cell.includes(delimiter)) ? this.mended(raw) : cells
-      if (!row) throw unclosedQuote()
-      this.emit(row, raw, mayMixLineEnds)
+      this.emit(cells, text.slice(length, cursor), mayMixLineEnds)
       length = cursor
     }
     const parser = new Papa.Parser({ delimiter: this.separator, newline, fastMode: false, step: step as never })
@@ -103,15 +96,28 @@ export class CsvSplitter {
     return { length, isAmiss }
   }
 
-  /** Takes a cell such as `"Big" Joe` as it stands, and a delimiter for one even without its space. */
-  private mended(line: string): string[] | undefined {
-    const regular = line.replace(this.quotedOrBare, (found: string, after: string | undefined) => {
-      if (after === undefined) return this.separator
-      return after.trim() === '' ? found : quoted(found)
-    })
-    const cells = firstRecord(regular, this.separator, this.dialect.newline)
-    if (cells) checkWidth(cells)
-    return cells
+  /**
+   * Visits one record, taking a cell such as `"Big" Joe` as it stands, and a delimiter for one even without its space.
+   * Returns where it ends, or `start` if its quote is still open.
+   */
+  private mend(text: string, start: number): number {
+    const cells: string[] = []
+    for (let at = start; ; ) {
+      this.cell.lastIndex = at
+      const match = this.cell.exec(text)
+      if (!match) {
+        if (/^"[^"]*(?:""[^"]*)*$/.test(text.slice(at))) return start
+        throw unclosedQuote()
+      }
+      cells.push(match[1]?.replaceAll('""', '"') ?? match[0])
+      checkWidth(cells)
+      at += match[0].length
+      if (text[at] === this.dialect.newline) {
+        this.emit(cells, text.slice(start, at + 1), true)
+        return at + 1
+      }
+      at += text.startsWith(this.separator, at) ? this.separator.length : 1
+    }
   }
 
   private emit(cells: string[], raw: string, mayMixLineEnds: boolean): void {

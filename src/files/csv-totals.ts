@@ -51,9 +51,17 @@ export class TotalsGuard {
     }
   }
 
+  /** Under the keys a row of sums has a dash, or their count or sum. The ids 1, 2, 3 are not taken for that. */
+  private isOwnKey(key: string): boolean {
+    const { rows } = this
+    const isCount = key === String(rows)
+    return /[\p{L}\p{N}]/u.test(key) && !isCount && !(rows > 2 && isSum(key, this.sums, 2 * this.keyIndex))
+  }
+
   private signOfSum(cells: string[], index: number): string | undefined {
     const { header, rows, sums } = this
     const isPlain = PLAIN_LABEL.test(cells[index])
+    if (index !== this.keyIndex && this.isOwnKey(cells[this.keyIndex])) return undefined
     const summed = header.find((_, column) => (rows > 1 || isPlain) && isSum(cells[column] ?? '', sums, 2 * column))
     if (summed) return `its ${listNames([summed])} is the sum of the rows above`
     if (!isPlain || index !== this.keyIndex) return undefined

@@ -20,6 +20,7 @@ type Place = 'outside' | 'opened' | 'row' | 'comma'
 
 /** Reads JSON objects that follow each other, on a line each or spread over several, or that are in arrays. */
 export class JsonParser implements RowParser {
+  readonly kind = 'json'
   line = 1
   private readonly scanner = new JsonScanner()
   private readonly records: JsonRecordMaker

@@ -115,19 +115,36 @@ describe('CSV', () => {
     expect(rows).toEqual(Array(3000).fill(pair).flat())
   })
 
+  it('takes such a cell beside one of two lines', async () => {
+    expect(await valuesOf('id,a,b\n1,"x\ny","Big" Joe\n')).toEqual([['1', 'x\ny', '"Big" Joe']])
+  })
+
+  it.each(['\n', '\r\n', '\r'])('takes titles and column names of two lines, in lines that end in %j', async (end) => {
+    for (const inner of ['\n', '\r\n', '\r']) {
+      const lines = [`"Sorted by${inner}x,id,y${inner}"`, `"Unit${inner}price",id`, '5,a', '6']
+      const { rows, error } = await read(lines.join(end), { keyField: 'id' })
+      const line = inner.includes(end.at(-1)) ? 6 : 3
+      expect(rows).toEqual([[line, 'a', JSON.stringify({ [`Unit${inner}price`]: '5', id: 'a' })]])
+      expect(error.details.line).toBe(line + 1)
+    }
+  })
+
   it('reads back any cells, wherever the chunks of a large file end', async () => {
     const cell = fc.string({ unit: fc.constantFrom(...'ab é😀,;"\\\t\r\n') })
     const cells = fc.sample(fc.tuple(cell, cell), { seed: 4, numRuns: 500 })
     const padding = 'x'.repeat(1 << 20)
     const rows = [[padding, `"${padding}\n`], ...cells].map((row, index) => [`k${index}`, ...row])
     const spell = (text) => (/[,"\r\n]|^ /.test(text) ? `"${text.replaceAll('"', '""')}"` : text)
-    for (const [delimiter, newline] of [
+    for (const [delimiter, newline, inHeader = delimiter] of [
+      [',', '\n', ', '],
       [',', '\n'],
       [',', '\r\n'],
       [',', '\r'],
       [', ', '\r\n'],
     ]) {
-      const bytes = Buffer.from([['id', 'a', 'b'], ...rows].map((row) => row.map(spell).join(delimiter)).join(newline))
+      const bytes = Buffer.from(
+        [['id', 'a', 'b'].join(inHeader), ...rows.map((row) => row.map(spell).join(delimiter))].join(newline),
+      )
       const chunks = [bytes.subarray(0, 2 << 20)]
       for (let at = 2 << 20; at < bytes.length; at += 7) chunks.push(bytes.subarray(at, at + 7))
       for (const input of [chunks, [bytes]]) {
@@ -145,6 +162,8 @@ describe('CSV', () => {
     ['id;n\na;1.200,50 €\nb;3,33 €\nSumme;1.203,84 €', /"n" is the sum/],
     ['"id","n"\n"a","1"\n"b","2"\n"Total","3"', /"n" is the sum/],
     ['name,id,n\na,x,1\nb,y,2\nTotal,-,3', /"n" is the sum/],
+    ['name,id,n\na,1,1\nb,2,2\nTotal,2,3', /"n" is the sum/],
+    ['name,id,n\na,1,1\nb,2,2\nc,3,4\nTotal,6,7', /is the sum/],
     ['id,n\n1,5\n2,7\nTotal,2 rows', /keys above it are numbers/],
     ['id,n,kind\na,1,x\nTotal,9,', /"kind" is empty/],
   ])('refuses the sum in %j', async (text, message) => {
@@ -156,6 +175,9 @@ describe('CSV', () => {
     'id,n\na,0\nb,0\nTotal,0',
     'id,text\nname,Name\nTotal,Gesamt\nz,Z',
     'id,n,note\na,1,\nb,2,x\nTotal,7,',
+    'company,id\nShell,1\nBP,2\nTotal,3',
+    'company,id,year\nShell,SHEL,2024\nTotal,TTE,2024\nBP,BP,2024',
+    'sex,id,n\nMale,M,10\nFemale,F,12\nTotal,T,22',
     'id,n\nTotal,3\na,1\nb,2',
     'id,n\na,1\nb,2\n"Total",3',
   ])('takes the key in %j', async (text) => {

@@ -13,6 +13,7 @@ export interface ReadRowsOptions extends RowOptions {
 export interface RowBatch {
   /** Never empty. Their buffers are not reused, but may be views of one chunk of the file. */
   rows: Row[]
+  kind: RowParser['kind']
   bytesRead: number
   /** Undefined for a pipe. */
   totalBytes: number | undefined
@@ -40,7 +41,7 @@ export async function* readRows(input: string | Readable, options: ReadRowsOptio
       () => undefined,
       (error: unknown) => error,
     )
-    if (rows.length > 0) yield { rows, bytesRead: source.bytesRead, totalBytes: source.totalBytes }
+    if (rows.length > 0) yield { rows, kind: parser.kind, bytesRead: source.bytesRead, totalBytes: source.totalBytes }
     if (failure) throw atLine(failure, source.name, parser.line)
   }
 }

@@ -18,6 +18,7 @@ export interface RowOptions {
 
 /** Turns the chunks of one kind of file into rows. */
 export interface RowParser {
+  readonly kind: 'csv' | 'json'
   /** The line of the row being read, which is the one at fault after a failure. */
   readonly line: number
   /** Adds the rows that `chunk` completes to `rows`, also those before a failure. No chunk means the end. */

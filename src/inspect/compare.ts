@@ -8,6 +8,7 @@ import { hashBytes } from '../keys/bytes.js'
 import { viewOf } from '../protocol/wire.js'
 import { winnerOf } from '../table/copies.js'
 import { identityOf } from '../table/key-rules.js'
+import { asCells } from './as-cells.js'
 import { addCase, noCases } from './forked-keys.js'
 import { KeyTally, type TalliedCopy } from './key-tally.js'
 import { MAX_PARTITIONS } from './limits.js'
@@ -43,7 +44,10 @@ export interface CompareOptions extends Formats {
 /** The file's rows go into the tally as one more partition, so that both sides hold the same sample of keys. */
 const FILE = MAX_PARTITIONS
 
-/** Keys and values are compared in their canonical spelling, values by a 29-bit digest. */
+/**
+ * Keys and values are compared in their canonical spelling, values by a 29-bit digest. Against the rows of
+ * a CSV file, JSON values are compared as cells.
+ */
 export async function compareWithFile(
   cluster: Cluster,
   topic: string,
@@ -53,8 +57,9 @@ export async function compareWithFile(
   const { keyFormat, valueFormat, signal, onProgress } = options
   const tally = new KeyTally(options.keyBudgetBytes)
   const seed = (Math.random() * 2 ** 32) | 0
+  let comparesCells = false
   const add = (key: Buffer, value: Buffer | null, partition: number, offset: number, timestamp: number): void => {
-    const canonical = value && identityOf(valueFormat.codec, value)
+    const canonical = value && (comparesCells ? asCells(value) : identityOf(valueFormat.codec, value))
     const digest = canonical ? hashBytes(viewOf(canonical), 0, canonical.length, seed) >>> 3 : 0
     const note = noteOf(value ? ValueKind.Other : ValueKind.Tombstone, digest)
     tally.addOne(identityOf(keyFormat.codec, key), partition, offset, timestamp, note)
@@ -63,7 +68,8 @@ export async function compareWithFile(
     if (tally.isFull) await tally.thin(signal)
     tally.tidy()
   }
-  for await (const { rows } of readRows(file, options)) {
+  for await (const { rows, kind } of readRows(file, options)) {
+    comparesCells = kind === 'csv' && options.keyField !== undefined && valueFormat.name === 'json'
     for (const { key, value, line } of rows) add(key, value, FILE, line, 0)
     await settle()
   }

@@ -244,6 +244,30 @@ describe('compare', () => {
     })
   })
 
+  test('a CSV export is compared by what its cells can tell, and a JSON one exactly', async () => {
+    const topic = await makeTopic(kf, {
+      rows: [
+        ['1', '{"id":1, "name":"Zo\\u00eb","n":12345678901234567890,"ok":true,"tags":[1, "a b"]}\n'],
+        ['2', { id: 2, name: null, n: 1.5 }],
+        ['3', { id: 3, name: 'ada' }],
+        ['4', { id: 4, n: 7 }],
+        ['5', { id: 5, other: 1 }],
+        ['6', '{"id":6}x'],
+        ['7', '['.repeat(2000).replace('[', '{"a":')],
+      ],
+    })
+    const csv =
+      'ID,NAME,N,Ok,TAGS\n1,Zoë,12345678901234567890,true,"[1,""a b""]"\n2,,1.5,,\n3,Ada,,,\n4,,007,,\n5,,,,\n6,,,,\n7,,,,'
+    const against = async (compare: Readable) => (await kf.doctor(topic, { compare, keyField: 'id' })).comparison
+    expect(await against(Readable.from([Buffer.from(csv)]))).toMatchObject({ matching: 2, different: 5 })
+    const json = [
+      { id: 3, Name: 'ada' },
+      { id: 4, n: '7' },
+      { id: 5, other: 1 },
+    ]
+    expect(await against(file(json))).toMatchObject({ matching: 1, different: 2 })
+  })
+
   test('past the memory budget both sides hold the same sample', async () => {
     const topic = await makeTopic(kf, { rows: times(5000, (n) => [`k${n}`, { n }]) })
     const compare = file(times(5000, (n) => ({ key: `k${n}`, value: { n } })))
