@@ -39,8 +39,7 @@ export class CsvSplitter {
   private readonly dialect: CsvDialect
   private readonly separator: string
   private readonly visit: RecordVisitor
-  /** A cell in quotes, with its text as the group, or one that is taken as it stands. */
-  private readonly cell: RegExp
+  private readonly cellEnd: RegExp
   private readonly otherLineEnd: RegExp
 
   constructor(dialect: CsvDialect, visit: RecordVisitor) {
@@ -48,10 +47,7 @@ export class CsvSplitter {
     this.dialect = dialect
     this.separator = isSpaced ? `${delimiter} ` : delimiter
     this.visit = visit
-    const ends = delimiter + newline
-    const inQuotes = `"([^"]*(?:""[^"]*)*)"[^\\S${ends}]*(?=[${ends}])`
-    const asItStands = `(?:"[^"\\r\\n]*(?:""[^"\\r\\n]*)*"(?!")|(?!"))[^${ends}]*`
-    this.cell = new RegExp(`${inQuotes}|${asItStands}`, 'y')
+    this.cellEnd = new RegExp(`[${delimiter}${newline}]`, 'g')
     this.otherLineEnd = newline === '\n' ? /\r[^\r\n]/ : /\n[^\r\n]/
   }
 
@@ -103,15 +99,17 @@ export class CsvSplitter {
   private mend(text: string, start: number): number {
     const cells: string[] = []
     for (let at = start; ; ) {
-      this.cell.lastIndex = at
-      const match = this.cell.exec(text)
-      if (!match) {
-        if (/^"[^"]*(?:""[^"]*)*$/.test(text.slice(at))) return start
-        throw unclosedQuote()
-      }
-      cells.push(match[1]?.replaceAll('""', '"') ?? match[0])
+      const afterQuotes = text[at] === '"' ? endOfQuotes(text, at) : at
+      if (afterQuotes < 0) return start
+      this.cellEnd.lastIndex = afterQuotes
+      const end = this.cellEnd.exec(text)?.index ?? text.length
+      const inQuotes = text.slice(at, afterQuotes)
+      if (inQuotes && text.slice(afterQuotes, end).trim() === '')
+        cells.push(inQuotes.slice(1, -1).replaceAll('""', '"'))
+      else if (/[\r\n]/.test(inQuotes)) throw unclosedQuote()
+      else cells.push(text.slice(at, end))
       checkWidth(cells)
-      at += match[0].length
+      at = end
       if (text[at] === this.dialect.newline) {
         this.emit(cells, text.slice(start, at + 1), true)
         return at + 1
@@ -135,6 +133,14 @@ export class CsvSplitter {
     }
     this.visit(cells, raw)
   }
+}
+
+/** Past the quote that closes the one at `start`, or -1. A regular expression runs out of stack on a large cell. */
+function endOfQuotes(text: string, start: number): number {
+  for (let at = text.indexOf('"', start + 1); at >= 0; at = text.indexOf('"', at + 2)) {
+    if (text[at + 1] !== '"') return at + 1
+  }
+  return -1
 }
 
 function isLineEnd(code: number): boolean {

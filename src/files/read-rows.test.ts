@@ -115,6 +115,11 @@ describe('CSV', () => {
     expect(rows).toEqual(Array(3000).fill(pair).flat())
   })
 
+  it('takes such a cell before one with millions of quotes', async () => {
+    const [[, name, quotes]] = await valuesOf(`id,a,b\n1,"Big" Joe,"${'""'.repeat(10_000_000)}"\n`)
+    expect([name, quotes.length]).toEqual(['"Big" Joe', 10_000_000])
+  })
+
   it('takes such a cell beside one of two lines', async () => {
     expect(await valuesOf('id,a,b\n1,"x\ny","Big" Joe\n')).toEqual([['1', 'x\ny', '"Big" Joe']])
   })
