@@ -1,5 +1,5 @@
 // The built command, run as users run it.
-import { copyFileSync, existsSync, readdirSync, rmSync, statSync, writeFileSync } from 'node:fs'
+import { copyFileSync, existsSync, mkdirSync, readdirSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { dirname, join } from 'node:path'
 import { generate } from 'selfsigned'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
@@ -60,6 +60,16 @@ describe('embedded', () => {
     expect(first).toEqual([[expect.stringMatching(/^get-.*\d$/), expect.any(Number)]])
     // V8 took it, or it would have been replaced.
     expect([await help(), saved()]).toEqual([text, first])
+    const [[name]] = first
+    const names = () => readdirSync(folder).sort()
+    // First runs at once, beside what a killed one left.
+    renameSync(join(folder, name), join(folder, `${name}.tmp`))
+    expect(await Promise.all([help(), help(), help()])).toEqual([text, text, text])
+    expect(names()).toEqual([name, `${name}.tmp`])
+    // Not even root can read or replace this.
+    rmSync(join(folder, name))
+    mkdirSync(join(folder, name))
+    expect([await help(), names()]).toEqual([text, [name, `${name}.tmp`]])
     rmSync(folder, { recursive: true })
     writeFileSync(folder, '')
     expect(await help()).toBe(text)

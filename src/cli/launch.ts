@@ -2,7 +2,7 @@
 // The package's `bin`, built as CommonJS. Compiling would be a third of a small command's time, so a command's first
 // run leaves V8's bytecode for the functions that it called beside the bundle, where only those can write who could
 // change the bundle too. Node's own compile cache needs Node 22, and keeps only the functions of the first command.
-import { existsSync, mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from 'node:fs'
+import { accessSync, constants, mkdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { Script } from 'node:vm'
 
@@ -19,15 +19,31 @@ const bytecode = join(folder, `${command}-${BUNDLE_HASH}-${process.version}-${st
 function saveBytecode(script: Script): void {
   try {
     mkdirSync(folder, { recursive: true, mode: 0o755 })
-    // V8 does not check it, so it must be whole before it has its name, even after a power loss.
-    writeFileSync(`${bytecode}.tmp`, script.createCachedData(), { flag: 'wx', flush: true, mode: 0o644 })
-    renameSync(`${bytecode}.tmp`, bytecode)
+    accessSync(folder, constants.W_OK)
+    // A name of its own, so that neither another run nor what a killed one left is in the way.
+    const draft = `${bytecode}.${Math.random().toString(36).slice(2)}.tmp`
+    try {
+      // V8 does not check it, so it must be whole before it has its name, even after a power loss.
+      writeFileSync(draft, script.createCachedData(), { flag: 'wx', flush: true, mode: 0o644 })
+      renameSync(draft, bytecode)
+    } finally {
+      rmSync(draft, { force: true })
+    }
   } catch {
-    // Another run is saving it, or the installation is read-only and every run compiles.
+    // The installation is read-only or its disk is full, and every run compiles.
   }
 }
 
-const cachedData = existsSync(bytecode) ? readFileSync(bytecode) : undefined
+function readBytecode(): Buffer | undefined {
+  try {
+    return readFileSync(bytecode)
+  } catch {
+    // It is not saved yet, or by another user who lets nobody read it.
+    return undefined
+  }
+}
+
+const cachedData = readBytecode()
 // The build keeps the bundle to ASCII, which needs no decoding.
 const script = new Script(readFileSync(bundle).toString('latin1'), { filename: bundle, cachedData })
 // It is rejected under other V8 flags.

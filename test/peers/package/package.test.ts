@@ -105,6 +105,17 @@ describe('installed from a tarball', () => {
     expect(tour.faults).toEqual([])
   })
 
+  test('packing it again leaves out the bytecode that its commands saved', async () => {
+    const installed = join(dir, 'node_modules/keyfold')
+    await node(installed, 'dist/keyfold.cjs', '--help')
+    expect(readdirSync(join(installed, 'dist/bytecode'))).not.toEqual([])
+    // Some versions of npm run `prepare` even with --ignore-scripts.
+    await npm(installed, 'pkg', 'delete', 'scripts.prepare')
+    const { stdout } = await npm(installed, 'pack', '--dry-run', '--json')
+    expect(stdout).toContain('dist/keyfold.cjs')
+    expect(stdout).not.toContain('bytecode')
+  })
+
   test('publint finds nothing', async () => {
     const { stdout } = await run(join(checkout, 'node_modules/.bin/publint'), ['run', tarball, '--strict'])
     expect(stdout).toContain('All good')
