@@ -141,6 +141,11 @@ export class Connection implements FrameSink {
     for (const exchange of [...this.#running.splice(0), ...this.#sending]) exchange.releaseResponse()
   }
 
+  /** Resolves once the log has been handed the batches of every request that has started. They outlast `close`. */
+  drain(): Promise<void> {
+    return this.#context.turns.drain()
+  }
+
   get #isClosed(): boolean {
     return this.#closed.signal.aborted
   }

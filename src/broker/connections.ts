@@ -20,6 +20,8 @@ const DEADLINE_CHECK_MS = 1000
 export class Connections {
   readonly #host: ConnectionHost
   readonly #open = new Set<Connection>()
+  /** Closed, with batches that still wait for their turn. */
+  readonly #draining = new Set<Connection>()
   readonly #timer: NodeJS.Timeout
 
   constructor(services: Services, router: Router, limits: BrokerLimits) {
@@ -41,7 +43,11 @@ export class Connections {
   accept(peer: Peer): void {
     const connection = new Connection(this.#host, peer)
     this.#open.add(connection)
-    peer.stream.on('close', () => this.#open.delete(connection))
+    peer.stream.on('close', () => {
+      this.#open.delete(connection)
+      this.#draining.add(connection)
+      void connection.drain().then(() => this.#draining.delete(connection))
+    })
   }
 
   stats(): BrokerStats {
@@ -53,8 +59,10 @@ export class Connections {
     for (const connection of this.#open) connection.close()
   }
 
-  close(): void {
+  /** Await it before closing the logs: a producer with acks=0 would not learn that its batches were refused. */
+  async close(): Promise<void> {
     clearInterval(this.#timer)
     this.dropAll()
+    await Promise.all([...this.#open, ...this.#draining].map((connection) => connection.drain()))
   }
 }

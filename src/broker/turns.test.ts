@@ -50,3 +50,20 @@ test.each([
   expect(offsets).toEqual([...Array(20).keys()])
   expect(most).toBe(1)
 })
+
+test.each(['stays', 'has left'])(
+  'a shutdown stores the batches that wait for a turn, if the client %s',
+  async (how) => {
+    const { broker, client } = await serve()
+    const log = broker.logs.partition('t', 0)
+    const records = batchOf([['k', 'v']])
+    const request = produceRequest('t', records, { acks: 0 })
+    request.topics[0].partitions = Array(2000).fill({ index: 0, records })
+    const begun = new Promise((resolve) => log.onVisible(resolve))
+    client.send(Produce, request)
+    if (how === 'has left') client.stream.end()
+    await begun
+    await broker.close()
+    expect(log.highWatermark).toBe(2000)
+  },
+)

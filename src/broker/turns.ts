@@ -30,6 +30,11 @@ export class Turns {
     })
   }
 
+  /** Resolves once every job so far has started. */
+  async drain(): Promise<void> {
+    await this.#queue
+  }
+
   async #startAfter<T>(
     previous: Promise<void> | undefined,
     job: Job<T>,
