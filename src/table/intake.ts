@@ -36,11 +36,12 @@ export class Intake {
       return this.#store.makeRoom?.()
     }
     const { key, value } = this.#codecs
+    const prepare = (group: RecordGroup): Promise<void> | undefined => prepareGroup(group, key, value, 'keyed')
     this.#store.nowMs = fetched.answeredAtMs
     return fetched.forEachGroup((group) => {
-      const loading = prepareGroup(group, key, value)
+      const loading = prepare(group)
       if (!loading) return fold(group)
-      return loading.catch(() => this.#persist(async () => prepareGroup(group, key, value))).then(() => fold(group))
+      return loading.catch(() => this.#persist(async () => prepare(group))).then(() => fold(group))
     })
   }
 

@@ -55,3 +55,13 @@ test('a consumer reads both', async () => {
   await waitFor(() => seen.length > 0)
   expect(seen).toEqual([{ key: row, value: row }])
 })
+
+test('a table asks for no schema of a record without a key, which it skips', async () => {
+  await kf.topics.create('keyless', { policy: 'delete', partitions: 1 })
+  const producer = kf.producer({ key: bytes(), value: bytes() })
+  await producer.send({ topic: 'keyless', key: null, value: Buffer.of(0, 0, 0, 0, 99) })
+  await kf.topics.configure('keyless', { 'cleanup.policy': 'compact' })
+  server.requests.length = 0
+  await using table = await kf.table('keyless', { value: reading() })
+  expect([table.size, server.requests.filter(({ path }) => path.includes('/99'))]).toEqual([0, []])
+})

@@ -17,8 +17,13 @@ export function bytesFor(codec: Preparer, group: RecordGroup, index: number, rol
   return framedByHeader(codec, group, index, role) ?? group[role](index)
 }
 
-/** Has the codecs load the schemas of a group's records. */
-export function prepareGroup(group: RecordGroup, key: Preparer, value: Preparer): Promise<void> | undefined {
+/** Has the codecs load the schemas of a group's records, or only of those that have a key. */
+export function prepareGroup(
+  group: RecordGroup,
+  key: Preparer,
+  value: Preparer,
+  records: 'all' | 'keyed' = 'all',
+): Promise<void> | undefined {
   if (!key.prepareDecode && !value.prepareDecode) return undefined
   const { buffer, keyStart, keyLength, valueStart, valueLength } = group
   const loads = new Set<Promise<void>>()
@@ -31,6 +36,7 @@ export function prepareGroup(group: RecordGroup, key: Preparer, value: Preparer)
     if (loading) loads.add(loading)
   }
   for (let i = 0; i < group.count; i++) {
+    if (records === 'keyed' && keyLength[i] < 0) continue
     prepare(key, i, 'key', keyStart[i], keyLength[i])
     prepare(value, i, 'value', valueStart[i], valueLength[i])
   }
