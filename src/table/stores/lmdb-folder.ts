@@ -2,6 +2,7 @@ import { randomInt } from 'node:crypto'
 import { statSync } from 'node:fs'
 import { mkdir, readdir, readFile } from 'node:fs/promises'
 import { join } from 'node:path'
+import { open } from 'lmdb'
 import { storeForeign, storeNewer } from './errors.js'
 import { lock, replaceFile, TEMPORARY } from './files.js'
 
@@ -15,7 +16,7 @@ const HARMLESS = new Set([LOCK, LABEL + TEMPORARY, 'lost+found'])
 
 interface Label {
   seed: number
-  /** The data file's size at the last close. It never shrinks, and a read past its end would kill the process. */
+  /** The data file's size at the last close. LMDB never shrinks it, and a read past its end would kill the process. */
   dataBytes?: number
 }
 
@@ -37,17 +38,27 @@ export async function claimFolder(dir: string): Promise<Folder> {
     const { seed, dataBytes = 0 } = label ?? { seed: randomInt(2 ** 31) }
     const sizeNow = (): number => statSync(join(dir, DATA), { throwIfNoEntry: false })?.size ?? 0
     const size = sizeNow()
-    if (size > 0 && size < dataBytes) throw new Error(`${DATA} is cut short, at ${size} of ${dataBytes} bytes`)
-    // Without a data file, the store starts anew.
+    if (size > 0 && size < dataBytes && size < (await spannedBytes(dir))) {
+      throw new Error(`${DATA} is cut short, at ${size} of ${dataBytes} bytes`)
+    }
+    // Without a data file, the store starts anew. A compacted one starts from its own size.
     if (!label || size < dataBytes) await writeLabel(dir, { seed })
     const noteSize = async (): Promise<void> => {
-      if (size === 0 || sizeNow() !== dataBytes) await writeLabel(dir, { seed, dataBytes: sizeNow() })
+      if (size < dataBytes || sizeNow() !== dataBytes) await writeLabel(dir, { seed, dataBytes: sizeNow() })
     }
     return { seed, noteSize, close: () => held.close() }
   } catch (error) {
     await held.close()
     throw error
   }
+}
+
+/** By the file's header. A compacted copy is this long. Alone it proves no damage, as free pages may be unwritten. */
+async function spannedBytes(dir: string): Promise<number> {
+  const db = open({ path: dir, noSubdir: false, readOnly: true })
+  const { lastPageNumber, pageSize } = db.getStats() as { lastPageNumber: number; pageSize: number }
+  await db.close()
+  return (lastPageNumber + 1) * pageSize
 }
 
 function writeLabel(dir: string, label: Label): Promise<void> {

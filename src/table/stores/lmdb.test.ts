@@ -1,6 +1,7 @@
-import { readdirSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs'
+import { mkdirSync, readdirSync, renameSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { setImmediate as nextTurn } from 'node:timers/promises'
+import { open as openLmdb } from 'lmdb'
 import { afterEach, beforeEach, expect, test } from 'vitest'
 import { tempDir } from '../../../test/support/paths.js'
 import {
@@ -50,6 +51,27 @@ test('a data file that is cut short, as by a broken copy, is an error, and one t
     expect([empty.size, checkpoint]).toEqual([0, undefined])
     await empty.close()
   }
+})
+
+test("a smaller data file that is whole, as LMDB's compacting copy makes it, opens", async () => {
+  const { store } = await open()
+  for (const round of [1, 2, 3]) {
+    for (let i = 0; i < 5000; i++) put(store, `${i}`, `v${round}`)
+    await store.commit(() => checkpointAt(round))
+  }
+  const contents = await contentsOf(store)
+  await store.close()
+  const [file, copy] = [join(dir.path, 'data.mdb'), join(dir.path, 'copy')]
+  const sizeBefore = statSync(file).size
+  mkdirSync(copy)
+  const db = openLmdb({ path: dir.path, noSubdir: false })
+  await db.backup(copy, true)
+  await db.close()
+  renameSync(join(copy, 'data.mdb'), file)
+  expect(statSync(file).size).toBeLessThan(sizeBefore)
+  const compacted = await open()
+  expect([await contentsOf(compacted.store), compacted.checkpoint]).toEqual([contents, checkpointAt(3)])
+  await compacted.store.close()
 })
 
 test.each([{ dir: '' }, { dir: undefined }, { dir: 'x', bufferBytes: 0 }, { dir: 'x', mapSize: 1 }])(
