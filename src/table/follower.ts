@@ -219,7 +219,9 @@ export class Follower {
   }
 
   get #hasManyEarlyTombstones(): boolean {
-    return this.intake.earlyTombstones >= Math.max(EARLY_TOMBSTONES_PER_SWEEP, this.store.size / 4)
+    // A sweep visits the tombstones that earlier ones kept too. They count in the store's bytes, but not in its size.
+    const { size, bytes } = this.store
+    return this.intake.earlyTombstones >= Math.max(EARLY_TOMBSTONES_PER_SWEEP, size / 4, bytes / 256)
   }
 
   #forgetTombstones(): Promise<void> {
