@@ -8,7 +8,7 @@ export const VISIBLE_WITHIN_MS = 30_000
 export const MAX_WATCH_QUEUE_BYTES = 64 * 1024 * 1024
 export const CHANGE_OVERHEAD_BYTES = 200
 
-/** Tombstones that are stamped ahead of the clock are kept. This many, or a quarter of the keys, are worth a sweep. */
+/** Tombstones that are stamped ahead of the clock are kept. This many, or a quarter of the entries, are worth a sweep. */
 export const EARLY_TOMBSTONES_PER_SWEEP = 10_000
 
 /** How many keys are examined to tell which partitioner wrote a topic. */
