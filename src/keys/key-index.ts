@@ -100,7 +100,8 @@ export class KeyIndex {
   static ofShape({ seed, size, slotBits, arena }: IndexShape): KeyIndex {
     const index = new KeyIndex(seed, Arena.ofShape(arena))
     index.size = size
-    index.#setSlotBits(slotBits)
+    index.#slots = new Int32Array(2 * 2 ** slotBits)
+    index.#shift = 32 - slotBits
     return index
   }
 
@@ -160,11 +161,6 @@ export class KeyIndex {
       slots[slot + 1] = ref
       this.size++
     }
-  }
-
-  #setSlotBits(slotBits: number): void {
-    this.#slots = new Int32Array(2 * 2 ** slotBits)
-    this.#shift = 32 - slotBits
   }
 
   /** Memory in use. */
