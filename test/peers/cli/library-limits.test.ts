@@ -1,5 +1,5 @@
 // Tries the built library on both sides of limits of docs/reference/limits.md, under a cap on memory and time.
-import { join } from 'node:path'
+import { dirname, join } from 'node:path'
 import { expect, test } from 'vitest'
 import { builtCli } from '../../support/cli.js'
 import { repoDir, tempDir } from '../../support/paths.js'
@@ -7,7 +7,7 @@ import { run } from '../../support/process.js'
 import { startRedis } from '../../support/redis.js'
 import { CAPS, capsOf } from './caps.js'
 
-const PROGRAM = join(repoDir, 'test/peers/programs/limits.mjs')
+const PROGRAM = join(repoDir, 'test/peers/programs/limits/main.mjs')
 const refusal = (limit: string) => expect.stringMatching(new RegExp(`^INVALID_OPTION: .*${limit}`, 's'))
 const upTo = (length: number) => Array.from({ length }, (_, i) => i)
 const batches = (most: number, all: number) => ({ all, largest: expect.toSatisfy((count: number) => count <= most) })
@@ -16,7 +16,7 @@ const started = (...reasons: RegExp[]) => ({ value: 1, passedOver: reasons.map((
 
 async function outcomesOf(trial: string, sizes: number[], { env = {}, caps = CAPS } = {}): Promise<unknown[]> {
   using dir = tempDir('limits')
-  const node = [process.execPath, PROGRAM, join(await builtCli(), '../index.js'), trial, ...sizes.map(String)]
+  const node = [process.execPath, PROGRAM, dirname(await builtCli()), trial, ...sizes.map(String)]
   const { stdout } = await run('sh', ['-c', `${caps} && exec "$@"`, 'sh', ...node], { cwd: dir.path, env })
   return JSON.parse(stdout)
 }
