@@ -1,5 +1,5 @@
 // The built command, run as users run it.
-import { existsSync, readdirSync, writeFileSync } from 'node:fs'
+import { existsSync, mkdirSync, readdirSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { generate } from 'selfsigned'
 import { afterAll, beforeAll, describe, expect, test } from 'vitest'
@@ -246,6 +246,39 @@ describe('on a cluster', () => {
   })
 })
 
+test('restore and snapshot stop where a delete may have been missed, unless --allow-missed-deletes', async () => {
+  using dir = tempDir()
+  await using broker = await startTestBroker()
+  const kf = await broker.connect()
+  const cli = commandIn({ cwd: dir.path, env: { KEYFOLD_BROKERS: broker.address } })
+  const restore = 'restore t --start-from published --keep-expired'
+  const snapshot = 'snapshot t published --keep-expired'
+  // The commands go by the real time, in which any two of them are more than a millisecond apart.
+  const config = { 'retention.ms': 864_000_000, 'delete.retention.ms': 1, 'max.compaction.lag.ms': 600_000 }
+  await kf.topics.create('t', { policy: 'compact,delete', partitions: 1, config })
+  const send = (key, value) => kf.producer().send({ topic: 't', key, value })
+  await send('ada', 1)
+  await send('bob', 1)
+  await cli(snapshot)
+  await broker.clock.advance('11d')
+  await send('ada', null)
+  await send('cy', 1)
+  await broker.clock.advance('3h')
+
+  const keysOf = ({ stdout }) =>
+    rowsOf(stdout)
+      .map(({ key }) => key)
+      .sort()
+  for (const line of [restore, snapshot]) {
+    const refused = await cli(line)
+    expect(refused).toEqual(failure(1, 'DELETES_MISSED'))
+    expect(refused.stderr).toContain('--allow-missed-deletes')
+  }
+  expect(keysOf(await cli(`${restore} --allow-missed-deletes`))).toEqual(['ada', 'bob', 'cy'])
+  expect((await cli(`${snapshot} --allow-missed-deletes`)).stdout).toMatch(/^Published 3 keys /)
+  expect(keysOf(await cli(restore))).toEqual(['ada', 'bob', 'cy'])
+})
+
 describe('serve', () => {
   test('commands on its folder talk to it whatever it advertises, and go embedded again after a kill', async () => {
     using dir = tempDir()
@@ -256,6 +289,17 @@ describe('serve', () => {
     await server.stop('SIGKILL')
     expect((await cli('get t a')).stdout).toBe('1\n')
     expect(await cli(`get t a --brokers ${server.address}`)).toEqual(failure(1, server.address))
+  })
+
+  test('its console works although serving.json could not be written, as on a full disk', async () => {
+    using dir = tempDir()
+    await keyfold(['topics', 'create', 't', '--policy', 'compact', '--data', dir.path])
+    mkdirSync(join(dir.path, 'serving.json.tmp'))
+    await using server = await serveKeyfold(dir.path)
+    const [, url] = await server.waitForOutput(/^console at (\S+)\n/m)
+    expect(await (await fetch(`${url}/api/topics/t`)).json()).toMatchObject({ name: 't', policy: 'compact' })
+    expect(await server.stop('SIGTERM')).toBe(0)
+    expect(server.stderr).toContain('serving.json could not be written')
   })
 
   test('with TLS and users, until SIGTERM', async () => {

@@ -6,9 +6,10 @@ import { lazy } from '../../base/lazy.js'
 import type { Logger } from '../../base/logger.js'
 import type { Broker, ListenOptions } from '../../broker/index.js'
 import type { BrokerMetrics } from '../../broker/metrics.js'
-import { findServingBroker, type ServingBroker } from '../../broker/serving-file.js'
+import { findServingBroker } from '../../broker/serving-file.js'
 import { parseAddress } from '../../client/net/address.js'
 import type { ClusterConnectOptions } from '../../connect.js'
+import { ChildApi } from '../../console/child-api.js'
 import { listen } from '../../console/http/listen.js'
 import { isLoopbackName } from '../../console/http/loopback.js'
 import type { Api, ConsoleParts, Site } from '../../console/http/site.js'
@@ -67,29 +68,22 @@ export async function serveBeside(cli: Cli, options: ConsoleOptions, served: Ser
     await served.metrics.addTo(registry, broker)
     return registry
   })
-  let child: Promise<Api> | undefined
-  const api: Api = {
-    async ask(request) {
-      child ??= childApi(cli, served)
-      return (await child).ask(request)
-    },
-    close: async () => (await child)?.close(),
-  }
+  const api = await childApi(cli, served)
   const trends = new Trends()
   const notReady = (): string | undefined => (cli.signal.aborted ? 'stopping' : undefined)
   // A broker on a free port is one of several, so its console leaves the usual port alone too.
   const consolePort = options.consolePort ?? (listen.port === 0 ? 0 : undefined)
   const tls = isLocal ? undefined : listen.tls
   await serveConsole(cli, { ...options, consolePort, tls }, { token, logger, notReady, metrics, api, trends })
-  cli.onClose(api.close)
+  cli.onClose(() => api.close())
   sampleTrends(broker, trends, cli.signal).catch(
     (err) => cli.signal.aborted || logger.error({ err }, 'Sampling failed'),
   )
 }
 
 async function childApi(cli: Cli, { broker, listen }: Served): Promise<Api> {
-  const { ChildApi } = await import('../../console/child-api.js')
-  const { address } = (await findServingBroker(broker.logs.dir)) as ServingBroker
+  // A broker on a full disk has left no note.
+  const { address = broker.address as string } = (await findServingBroker(broker.logs.dir)) ?? {}
   const [[username, password] = []] = Object.entries(listen.users ?? {})
   const setup: WorkerSetup = {
     globals: { ...cli.options, data: broker.logs.dir },
