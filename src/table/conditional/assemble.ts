@@ -1,18 +1,9 @@
 // Chooses the calls that share a transaction, and runs their functions.
 import { invalidOption } from '../../base/options.js'
-import type { Call, Run } from './call.js'
+import { type Call, callsOf, type Run } from './call.js'
 import { MAX_UNUSED_LOADS } from './limits.js'
 import { Draft, type KeyRef, Round, type Slot, slotOf } from './round.js'
 import type { WaitingRoom } from './waiting-room.js'
-
-interface Pass {
-  runs: Run[]
-  /** Keys that a remote store has to be asked for. */
-  loads: { call: Call; ref: KeyRef }[]
-  /** The calls of both. */
-  taken: Call[]
-  drafts: Map<Call, Draft>
-}
 
 /** A remote store can't answer a running function, so its keys are loaded between passes. */
 export async function assemble(
@@ -21,34 +12,33 @@ export async function assemble(
   maxCalls: number,
 ): Promise<{ round: Round; runs: Run[] }> {
   const slots = new Map<string, Slot>()
-  const unusedLoads = new Map<Call, number>()
-  for (let last: Pass | undefined; ; ) {
-    const round = new Round(slots)
-    const next = pass(room, round, last?.taken ?? calls, maxCalls)
-    if (next.loads.length === 0) return { round, runs: next.runs }
-    for (const { call, ref } of last?.loads ?? []) {
-      if (next.drafts.get(call)?.touched.has(slots.get(ref.id) as Slot) !== false) continue
-      unusedLoads.set(call, (unusedLoads.get(call) ?? 0) + 1)
-      if (unusedLoads.get(call) === MAX_UNUSED_LOADS) room.finish([call], { error: restlessKeys(ref) })
+  /** By call: the key that was last loaded for it, and how many it has asked for in vain. */
+  const loads = new Map<Call, { id: string; unused: number }>()
+  const load = async ({ call, draft }: Run, ref: KeyRef): Promise<void> => {
+    const last = loads.get(call)
+    const unused = last ? last.unused + Number(!draft.touched.has(slots.get(last.id) as Slot)) : 0
+    loads.set(call, { id: ref.id, unused })
+    const { history, store } = ref.table
+    try {
+      if (unused === MAX_UNUSED_LOADS) throw restlessKeys(ref)
+      slots.set(ref.id, slotOf(ref, history, await store.copiesOf(ref.identity)))
+    } catch (error) {
+      room.finish([call], { error })
     }
-    last = next
-    const loaded = next.loads.map(async ({ call, ref }) => {
-      const { history, store } = ref.table
-      try {
-        slots.set(ref.id, slotOf(ref, history, await store.copiesOf(ref.identity)))
-      } catch (error) {
-        room.finish([call], { error })
-      }
-    })
-    await Promise.all(loaded)
+  }
+  for (let taken = calls; ; ) {
+    const round = new Round(slots)
+    const runs = pass(room, round, taken, maxCalls)
+    const loading = runs.flatMap((run) => (run.draft.interruption?.load ? load(run, run.draft.interruption.load) : []))
+    if (loading.length === 0) return { round, runs }
+    await Promise.all(loading)
+    taken = callsOf(runs)
   }
 }
 
-function pass(room: WaitingRoom, round: Round, calls: Call[], maxCalls: number): Pass {
+/** Returns the runs that have joined the round, and those that wait for a remote store. */
+function pass(room: WaitingRoom, round: Round, calls: Call[], maxCalls: number): Run[] {
   const runs: Run[] = []
-  const loads: Pass['loads'] = []
-  const taken: Call[] = []
-  const drafts = new Map<Call, Draft>()
   const answered: Run[] = []
   /** The keys of earlier calls that have to wait. Later calls don't overtake them. */
   const reserved = new Set<string>()
@@ -57,7 +47,7 @@ function pass(room: WaitingRoom, round: Round, calls: Call[], maxCalls: number):
     for (const id of call.keys) reserved.add(id)
   }
   for (const call of calls) {
-    if (round.isFull || taken.length >= maxCalls) break
+    if (round.isFull || runs.length >= maxCalls) break
     if (call.state === 'ended' || room.giveUpIfLate(call)) continue
     if (call.state === 'parked' || isBehind(call)) {
       leave(call)
@@ -65,25 +55,20 @@ function pass(room: WaitingRoom, round: Round, calls: Call[], maxCalls: number):
     }
     const run = call.run(new Draft(round))
     const { interruption } = run.draft
-    drafts.set(call, run.draft)
-    const holdUp = interruption === undefined ? room.holdUpOf(run.draft) : undefined
-    if (typeof interruption === 'object' && 'load' in interruption) {
-      loads.push({ call, ref: interruption.load })
-      taken.push(call)
-    } else if (interruption || holdUp || isBehind(call)) {
-      if (typeof interruption === 'object') room.park([call], interruption.prepare.prepare(), true)
+    const holdUp = interruption ? undefined : room.holdUpOf(run.draft)
+    if (interruption?.load) runs.push(run)
+    else if (interruption || holdUp || isBehind(call)) {
+      if (interruption) room.park([call], interruption.prepare?.prepare() ?? Promise.resolve(), true)
       else if (holdUp) room.park([call], holdUp)
-      else if (interruption) room.park([call], Promise.resolve())
       leave(call)
     } else if (needsNoCheck(run, round)) answered.push(run)
     else {
       round.add(run.draft)
       runs.push(run)
-      taken.push(call)
     }
   }
   room.answer(answered)
-  return { runs, loads, taken, drafts }
+  return runs
 }
 
 /** It has read nothing, or one key that is no older than the call itself. */

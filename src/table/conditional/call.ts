@@ -14,6 +14,8 @@ export interface Run {
   result: Result
 }
 
+export const callsOf = (runs: { call: Call }[]): Call[] => runs.map(({ call }) => call)
+
 /** An `update`, a conditional write or a transaction, from its start to its outcome. */
 export class Call {
   readonly work: Work<unknown>

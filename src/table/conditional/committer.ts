@@ -8,7 +8,7 @@ import { Backlog } from '../../client/write/backlog.js'
 import type { WriteResult } from '../../client/write/producer.js'
 import { assemble } from './assemble.js'
 import { Attempt, type Verdict } from './attempt.js'
-import { Call, type Run, type Work } from './call.js'
+import { Call, callsOf, type Run, type Work } from './call.js'
 import { Contention } from './contention.js'
 import { commitUnknown, isPassing, notCommitted, wasAborted } from './faults.js'
 import { DEADLOCK_MS, HOLD_MS, IN_ORDER_FOR_MS, MAX_ROUND_CALLS } from './limits.js'
@@ -227,8 +227,6 @@ export class Committer {
     this.#room.finish(writers, { error: isRetriable(error) ? notCommitted(error) : error })
   }
 }
-
-const callsOf = (runs: Run[]): Call[] => runs.map(({ call }) => call)
 
 async function catchUpOn(changed: Set<Slot>, runs: Run[]): Promise<void> {
   const partitions = new Map<Participant, Set<number>>()

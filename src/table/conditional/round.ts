@@ -42,13 +42,13 @@ export function isCurrent({ table, history, live }: Slot, now: Copy | undefined)
   return table.history === history && now?.offset === live?.offset && now?.partition === live?.partition
 }
 
-export interface Outgoing extends PlannedRecord {
+interface Outgoing extends PlannedRecord {
   headers: readonly RecordHeader[] | undefined
   /** Set once it is acknowledged. */
   offset: number
 }
 
-export interface DraftWrite {
+interface DraftWrite {
   slot: Slot
   /** The first is in the key's own partition. */
   records: Outgoing[]
@@ -72,8 +72,8 @@ export function laneName(table: Participant, partition: number): string {
   return `${table.topic}:${partition}`
 }
 
-/** Why a call can't be worked out in this pass. */
-export type Interruption = { load: KeyRef } | { prepare: Participant } | 'next-round'
+/** What a call needs before it can be worked out. With neither, it has to wait for the next round. */
+type Interruption = { load?: KeyRef; prepare?: Participant }
 
 const INTERRUPTED = new Error('The function will be called again. Let this error pass.')
 
@@ -125,7 +125,7 @@ export class Draft {
     // Two tables of one topic may differ in what they have read, and would not notice each other's writes.
     const claimed = round.tables.get(table.topic) ?? table
     if (claimed !== table) {
-      if (![...this.touched.keys()].some((slot) => slot.table === claimed)) this.#interrupt('next-round')
+      if (![...this.touched.keys()].some((slot) => slot.table === claimed)) this.#interrupt({})
       throw invalidOption(`A transaction uses two tables of "${table.topic}".`, 'Use one table for each topic.')
     }
     if (!table.isPrepared) this.#interrupt({ prepare: table })
@@ -151,8 +151,8 @@ export class Round {
   /** By topic. */
   readonly tables = new Map<string, Participant>()
   readonly written = new Map<Slot, Copy | undefined>()
-  readonly #lanes: Lane[] = []
-  readonly #byTable = new Map<Participant, Lane[]>()
+  /** By partition. */
+  readonly #lanes = new Map<Participant, Lane[]>()
   isFull = false
 
   /** `slots` may come from an earlier pass. */
@@ -162,7 +162,7 @@ export class Round {
 
   /** In the order that every keyfold process takes them. */
   get lanes(): Lane[] {
-    return this.#lanes.sort((a, b) => (a.name < b.name ? -1 : 1))
+    return [...this.#lanes.values()].flat().sort((a, b) => (a.name < b.name ? -1 : 1))
   }
 
   add(draft: Draft): void {
@@ -181,12 +181,9 @@ export class Round {
   }
 
   #lane(table: Participant, partition: number): Lane {
-    const lanes = this.#byTable.get(table) ?? []
-    if (!lanes[partition]) {
-      lanes[partition] = { name: laneName(table, partition), table, partition, records: [], bytes: 0, reads: new Set() }
-      this.#byTable.set(table, lanes)
-      this.#lanes.push(lanes[partition])
-    }
+    const lanes = this.#lanes.get(table) ?? []
+    this.#lanes.set(table, lanes)
+    lanes[partition] ??= { name: laneName(table, partition), table, partition, records: [], bytes: 0, reads: new Set() }
     return lanes[partition]
   }
 }

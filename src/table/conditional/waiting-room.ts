@@ -2,7 +2,7 @@ import { abortable, Pulse } from '../../base/async.js'
 import { isKeyfoldError } from '../../base/errors.js'
 import type { Cluster } from '../../client/cluster.js'
 import { CONDITIONAL_TIMEOUT_MS } from '../../client/limits.js'
-import type { Call, Result } from './call.js'
+import { type Call, callsOf, type Result } from './call.js'
 import { conflict } from './faults.js'
 import { MIN_PATIENCE_MS } from './limits.js'
 import type { Participant } from './participant.js'
@@ -79,7 +79,7 @@ export class WaitingRoom {
 
   /** A caller who may exit on its answer gets that only after its retractions, if those are quick. */
   answer(runs: { call: Call; result: Result; draft?: Draft }[]): void {
-    const retracted = this.retractions.retract(runs.map(({ call }) => call).filter(({ stained }) => stained))
+    const retracted = this.retractions.retract(callsOf(runs).filter(({ stained }) => stained))
     const pause = retracted && abortable(retracted, AbortSignal.timeout(CONDITIONAL_TIMEOUT_MS)).catch(() => {})
     for (const { call, result, draft } of runs) this.end(call, result, draft, call.stained && pause)
   }
