@@ -2,10 +2,12 @@ import { sleep } from '../base/async.js'
 import { problemOf } from '../base/errors.js'
 import type { Logger } from '../base/logger.js'
 import type { Copy } from '../table/copies.js'
-import type { Decoder } from '../table/decoder.js'
-import { decodeInto } from '../table/decoder.js'
+import { type Decoder, decodeInto } from '../table/decoder.js'
 import { BATCH_BYTES, BATCH_CHANGES, FIRST_RETRY_MS, LAST_RETRY_MS } from './limits.js'
 import type { MirrorChange, MirrorOptions } from './types.js'
+
+/** The copy owns its bytes. A null value deletes. */
+export type Parcel = Copy | 'reset'
 
 /** Gathers changes into batches, and calls `apply` with each until it has taken it. */
 export class Courier<K, V> {
@@ -17,8 +19,6 @@ export class Courier<K, V> {
   readonly #decoder: Decoder<K, V>
   readonly #logger: Logger
   readonly #closing: AbortSignal
-  #batch: (Copy | 'reset')[] = []
-  #bytes = 0
 
   constructor(apply: MirrorOptions<K, V>['apply'], decoder: Decoder<K, V>, logger: Logger, closing: AbortSignal) {
     this.#apply = apply
@@ -27,20 +27,23 @@ export class Courier<K, V> {
     this.#closing = closing
   }
 
-  /** The copy must own its bytes. A null value deletes. Returns a promise when a batch has left. */
-  add(copy: Copy | 'reset'): Promise<void> | undefined {
-    this.#batch.push(copy)
-    if (copy !== 'reset') this.#bytes += copy.key.length + (copy.value?.length ?? 0)
-    return this.#batch.length >= BATCH_CHANGES || this.#bytes >= BATCH_BYTES ? this.flush() : undefined
+  /** Throws only if `pages` does, or when the mirror is closing. */
+  async deliver(pages: Iterable<Iterable<Parcel>> | AsyncIterable<Iterable<Parcel>>): Promise<void> {
+    const batch: Parcel[] = []
+    let bytes = 0
+    for await (const page of pages) {
+      for (const parcel of page) {
+        if (parcel !== 'reset') bytes += parcel.key.length + (parcel.value?.length ?? 0)
+        if (batch.push(parcel) < BATCH_CHANGES && bytes < BATCH_BYTES) continue
+        await this.#send(batch.splice(0))
+        bytes = 0
+      }
+    }
+    if (batch.length > 0) await this.#send(batch)
   }
 
-  /** Throws only when the mirror is closing. */
-  async flush(): Promise<void> {
-    const batch = this.#batch
+  async #send(batch: Parcel[]): Promise<void> {
     const signal = this.#closing
-    if (batch.length === 0) return
-    this.#batch = []
-    this.#bytes = 0
     for (let pauseMs = FIRST_RETRY_MS; ; pauseMs = Math.min(2 * pauseMs, LAST_RETRY_MS)) {
       signal.throwIfAborted()
       try {
@@ -61,14 +64,14 @@ export class Courier<K, V> {
   }
 
   /** A deleted key may be from before a restart, and is in no store whose schemas were loaded then. */
-  async #loadKeySchemas(batch: (Copy | 'reset')[]): Promise<void> {
+  async #loadKeySchemas(batch: Parcel[]): Promise<void> {
     const codec = this.#decoder.keyCodec
     if (!codec.prepareDecode) return
     for (const copy of batch)
       if (copy !== 'reset' && !copy.value) await codec.prepareDecode(copy.key, 0, copy.key.length)
   }
 
-  readonly #changeOf = (copy: Copy | 'reset'): MirrorChange<K, V> => {
+  readonly #changeOf = (copy: Parcel): MirrorChange<K, V> => {
     if (copy === 'reset') return { type: 'reset' }
     const { partition, offset, timestamp } = copy
     const change = copy.value ? { type: 'set', partition, offset, timestamp } : { type: 'delete' }

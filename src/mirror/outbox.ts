@@ -1,11 +1,10 @@
-import type { Rewrite } from '../table/copies.js'
-import { type Copy, detach, liveWinnerOf, winnerOf } from '../table/copies.js'
+import { type Copy, detach, liveWinnerOf, type Rewrite, winnerOf } from '../table/copies.js'
 import type { Checkpoint, Store } from '../table/store.js'
 import type { Outbox } from '../table/stores/buffered-store.js'
-import type { Courier } from './courier.js'
+import type { Courier, Parcel } from './courier.js'
 import type { Pending, PendingFile } from './pending-file.js'
 
-type Delivery = Pick<Courier<unknown, unknown>, 'add' | 'flush'>
+type Delivery = Pick<Courier<unknown, unknown>, 'deliver'>
 
 /**
  * Tells `apply` of what a store has changed. A key is listed before the store changes it, and stays listed until
@@ -47,8 +46,7 @@ export class MirrorOutbox implements Outbox {
     const file = this.#file
     this.#hasBeenReady ||= isReady
     if (!this.#hasBeenReady) return
-    await (file.isResetDue ? this.#addState() : this.#addPending())
-    await this.#courier.flush()
+    await this.#courier.deliver(file.isResetDue ? this.#wholeState() : this.#pending())
     await (file.isResetDue ? file.setResetDue(false) : file.empty())
   }
 
@@ -58,20 +56,22 @@ export class MirrorOutbox implements Outbox {
     return this.#file.setResetDue(true)
   }
 
-  async #addState(): Promise<void> {
-    await this.#courier.add('reset')
-    for (const chunk of this.#store.scan()) for (const copy of chunk) await this.#courier.add(copy)
+  *#wholeState(): Generator<Parcel[]> {
+    yield ['reset']
+    yield* this.#store.scan()
   }
 
-  async #addPending(): Promise<void> {
-    for await (const list of this.#file.lists()) {
-      for (const [partition, offset, text] of list) {
-        const key = Buffer.from(text, 'base64')
-        const live = this.#store.get(this.#identityOf(key))
-        // With another record, the key is listed again further on, or this entry's write never happened.
-        if (live && (live.partition !== partition || live.offset !== offset)) continue
-        await this.#courier.add(live ? detach(live) : { key, value: null, partition, offset, timestamp: -1 })
-      }
+  async *#pending(): AsyncGenerator<Iterable<Parcel>> {
+    for await (const list of this.#file.lists()) yield this.#statesOf(list)
+  }
+
+  *#statesOf(list: Pending[]): Generator<Parcel> {
+    for (const [partition, offset, text] of list) {
+      const key = Buffer.from(text, 'base64')
+      const live = this.#store.get(this.#identityOf(key))
+      // With another record, the key is listed again further on, or this entry's write never happened.
+      if (live && (live.partition !== partition || live.offset !== offset)) continue
+      yield live ? detach(live) : { key, value: null, partition, offset, timestamp: -1 }
     }
   }
 }
