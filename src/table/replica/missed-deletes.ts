@@ -2,24 +2,23 @@
 // that key only time can tell: a tombstone stays for `delete.retention.ms` after it was written, or longer.
 import { KeyfoldError } from '../../base/errors.js'
 import { visibleConfigs } from '../../client/configs.js'
+import type { Stretch } from '../../client/follow/repair.js'
 import { parseDescribedConfig } from '../../protocol/topic-config.js'
+import type { PartitionCheckpoint } from './checkpoint.js'
 import type { ReplicaContext } from './context.js'
 
-/** A partition with gaps: where its log starts, and for how long the table had not been caught up when it met them. */
-export interface Absence {
-  start: number
-  awayMs: number
-}
-
-/** Throws if the store has an expired key whose tombstone can have come and gone. `absences` are by partition. */
+/** Throws if the store has an expired key whose tombstone can have come and gone. The maps are by partition. */
 export async function checkNoDeleteMissed(
   { cluster, store, patience, stopped, keepExpired, allowMissedDeletes }: ReplicaContext,
   topic: string,
-  absences: ReadonlyMap<number, Absence>,
+  stretches: ReadonlyMap<number, Stretch>,
+  held: ReadonlyMap<number, Pick<PartitionCheckpoint, 'awayMs'>>,
 ): Promise<void> {
-  if (!keepExpired || allowMissedDeletes || absences.size === 0) return
+  const wasAway = (forMs: number) =>
+    [...stretches].filter(([partition, { start }]) => start > 0 && (held.get(partition)?.awayMs ?? -1) >= forMs)
+  if (!keepExpired || allowMissedDeletes || wasAway(0).length === 0) return
   const config = parseDescribedConfig(await patience.persist(() => visibleConfigs(cluster, topic, stopped)))
-  const tooLong = new Map([...absences].filter(([, { awayMs }]) => awayMs >= config.deleteRetentionMs))
+  const tooLong = new Map(wasAway(config.deleteRetentionMs))
   if (tooLong.size === 0) return
   const partition = await patience.persist(async () => {
     for await (const chunk of store.scan()) {

@@ -13,7 +13,7 @@ import type { StartFrom } from '../snapshots/start-from.js'
 import type { Target } from '../snapshots/target.js'
 import { CHECKPOINT_FORMAT, type Checkpoint, type PartitionCheckpoint } from './checkpoint.js'
 import type { ReplicaContext, ReplicaOptions } from './context.js'
-import { type Absence, checkNoDeleteMissed } from './missed-deletes.js'
+import { checkNoDeleteMissed } from './missed-deletes.js'
 import { StoreRepair } from './store-repair.js'
 import { Tombstones } from './tombstones.js'
 
@@ -81,7 +81,7 @@ export class Replica {
     this.#dormant = new Map(saved?.partitions.map((checkpoint) => [checkpoint.partition, checkpoint]))
     this.#hasStrays = saved?.hasStrays ?? false
     this.#tombstones = new Tombstones(saved?.tombstones)
-    const beginRepair = (doubts: ReadonlyMap<number, UnverifiedGaps>): Repair => this.#beginRepair(doubts)
+    const beginRepair = this.#beginRepair.bind(this)
     this.follower = new Follower(cluster, topic, { fetchBytes, turnBytes: LONG_TURN_BYTES, patience, beginRepair })
     this.#secondThread = new SecondThread(context, this.follower, this.#tombstones)
     if (!shardBy) return
@@ -315,12 +315,7 @@ export class Replica {
       finish: async (stretches) => {
         await this.#remove('repair', repair.ghostsIn(stretches))
         const count = await repair.putTombstones(store, stretches, () => this.#commit())
-        const absences = new Map<number, Absence>()
-        for (const [partition, { start }] of stretches) {
-          const awayMs = this.partitions.get(partition)?.awayMs
-          if (awayMs !== undefined && start > 0) absences.set(partition, { start, awayMs })
-        }
-        await checkNoDeleteMissed(this.#context, this.topic.name, absences)
+        await checkNoDeleteMissed(this.#context, this.topic.name, stretches, this.partitions)
         if (!takesAllTombstones) return
         this.#tombstones.restored(count, cluster.clock.now())
         this.#hasAskedForTombstones = false

@@ -92,9 +92,6 @@ export class Watchers<K, V> implements SupervisorEvents {
     this.#supervisor = supervisor
     this.#decoder = decoder
     supervisor.events = this
-    supervisor.stopped.addEventListener('abort', () => {
-      for (const watcher of this.#watchers) watcher.release()
-    })
   }
 
   add(options: Partial<MarkedWatchOptions<K>>): Watcher<K, V> {
@@ -109,7 +106,6 @@ export class Watchers<K, V> implements SupervisorEvents {
       this.#watchers.delete(watcher)
       this.#listen()
     })
-    if (this.#supervisor.stopped.aborted) watcher.release()
     return watcher
   }
 
@@ -184,17 +180,12 @@ class Watcher<K, V> implements AsyncIterableIterator<Change<K, V> | ReadyMark> {
     this.#signal = signal
     if (initial) this.#initial = { seen: new KeyIndex(), overtaken: [] }
     abortable(this.released, signal).catch(() => this.#end(null))
+    abortable(this.released, supervisor.stopped).catch(() => this.#release())
   }
 
   /** @internal Resolves when no more changes will be collected. The caller's signal then no longer refers to it. */
   get released(): Promise<void> {
     return this.#released.promise
-  }
-
-  /** @internal What it has collected can still be read. */
-  release(): void {
-    this.#released.resolve()
-    this.#pushed.fire()
   }
 
   next(): Promise<IteratorResult<Change<K, V> | ReadyMark, undefined>> {
@@ -249,7 +240,13 @@ class Watcher<K, V> implements AsyncIterableIterator<Change<K, V> | ReadyMark> {
     this.#ending.abort(reason)
     this.#queue = []
     this.#initial = undefined
-    this.release()
+    this.#release()
+  }
+
+  /** What it has collected can still be read. */
+  #release(): void {
+    this.#released.resolve()
+    this.#pushed.fire()
   }
 
   async *#generate(): AsyncGenerator<Change<K, V> | ReadyMark, undefined> {
