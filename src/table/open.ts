@@ -14,7 +14,7 @@ import type { Codecs } from './intake/intake.js'
 import { tableMetrics } from './metrics.js'
 import { checkStoreForQueries, QUERY_RULES, type QueryOptions } from './query/options.js'
 import { ReadonlyTable } from './readonly-table.js'
-import { type GroupOptions, Shard } from './replica/shard.js'
+import type { GroupOptions } from './replica/shard.js'
 import { Supervisor } from './replica/supervisor.js'
 import type { StartFrom } from './snapshots/start-from.js'
 import type { TableStatus } from './status.js'
@@ -131,7 +131,7 @@ export async function openTable<K, V, Sync extends boolean>(
     await abortable(new Topics(cluster).create(name, { ...compactedByDefault(create), ifMissing: true }), signal)
   const topic = await cluster.topic(name, signal)
   await abortable(Promise.all([key.prepareEncode?.(), readOnly || value.prepareEncode?.()]), signal)
-  const Member = group === undefined ? undefined : (await import('../client/groups/member.js')).GroupMember
+  const Shard = group === undefined ? undefined : (await import('./replica/shard.js')).Shard
 
   const storeOption: StoreOption = options.store ?? memory()
   const { store, ...opened } = await openStore(storeOption, cluster, name, signal)
@@ -144,31 +144,24 @@ export async function openTable<K, V, Sync extends boolean>(
   }
   const codecs = { key, value } as Codecs
   const { keepExpired = false, allowMissedDeletes, secondThread, fetchBytes } = options
-  const supervisor = new Supervisor(
-    {
-      cluster,
-      codecs,
-      shardBy: Member && partitioner,
-      keepExpired,
-      allowMissedDeletes,
-      secondThread,
-      fetchBytes,
-      startFrom,
-    },
-    name,
-    store,
-  )
+  const following = { cluster, codecs, keepExpired, allowMissedDeletes, secondThread, fetchBytes, startFrom }
+  const supervisor = new Supervisor({ ...following, shardBy: Shard && partitioner }, name, store)
   supervisor.start(topic, opened)
   const closed = deferred()
   let table: ReadonlyTable<K, V, Sync> | undefined
   try {
-    const shard =
-      Member && new Shard(Member, supervisor, partitioner, typeof group === 'object' ? group : { id: group as string })
-    const decoder = new Decoder(name, key, value)
-    const parts = { supervisor, shard, decoder, isSync: storeOption.isSync, queries: options, onClose: closed.resolve }
     const { compression, stopOnFailure, visibleWithinMs, allowExpiry = keepExpired } = options
+    const parts = {
+      supervisor,
+      shard: Shard && new Shard(supervisor, partitioner, typeof group === 'object' ? group : { id: group as string }),
+      decoder: new Decoder(name, key, value),
+      isSync: storeOption.isSync,
+      queries: options,
+      visibleWithinMs,
+      onClose: closed.resolve,
+    }
     const isPartitionerNamed = options.partitioner !== undefined
-    const writing = { partitioner, isPartitionerNamed, allowExpiry, visibleWithinMs, compression, stopOnFailure }
+    const writing = { partitioner, isPartitionerNamed, allowExpiry, compression, stopOnFailure }
     const made: ReadonlyTable<K, V, Sync> = readOnly ? new ReadonlyTable(parts) : new Table(parts, topic, writing)
     table = made
     open.add(made)

@@ -1,5 +1,6 @@
 import { KeyfoldError } from '../base/errors.js'
 import { checkOptions, signalOf, type WaitOptions } from '../base/options.js'
+import { Participant } from './conditional/participant.js'
 import type { Copy } from './copies.js'
 import { LIST_RULES, type ListOptions, orSkip, SKIPPED } from './decoder.js'
 import type { TableParts } from './parts.js'
@@ -30,6 +31,7 @@ export type Listing<T, Sync extends boolean> = Sync extends true ? IterableItera
 export interface OpenedParts<K, V> extends TableParts<K, V> {
   /** Not by `K` and `V`, which would keep a table of one type from standing in for one of a wider type. */
   queries: QueryOptions<never, never>
+  visibleWithinMs?: number
   onClose(): void
 }
 
@@ -39,6 +41,7 @@ export class ReadonlyTable<K = string, V = unknown, Sync extends boolean = true,
 {
   readonly topic: string
   readonly #parts: OpenedParts<K, V>
+  readonly #participant: Participant
   readonly #watchers: Watchers<K, V>
   readonly #ranges: Ranges<K, V>
   readonly #cache: ValueCache<K, V> | undefined
@@ -47,6 +50,7 @@ export class ReadonlyTable<K = string, V = unknown, Sync extends boolean = true,
   constructor(parts: OpenedParts<K, V>) {
     this.topic = parts.supervisor.topicName
     this.#parts = parts
+    this.#participant = new Participant(parts, parts.visibleWithinMs)
     this.#watchers = new Watchers(parts.supervisor, parts.decoder)
     const { decoder, queries } = parts
     const { store, cluster, stopped } = parts.supervisor
@@ -179,8 +183,8 @@ export class ReadonlyTable<K = string, V = unknown, Sync extends boolean = true,
   }
 
   /** @internal */
-  get parts(): TableParts<K, V> {
-    return this.#parts
+  get participant(): Participant {
+    return this.#participant
   }
 
   /** @internal */
@@ -233,9 +237,9 @@ export class ReadonlyTable<K = string, V = unknown, Sync extends boolean = true,
     checkOptions(owner, options, LIST_RULES)
     const { onError } = options
     const check = this.#listingCheck()
-    const chunks = this.#parts.supervisor.store.scan()
-    function* now(): Generator<T> {
-      for (const chunk of chunks as Iterable<Copy[]>) {
+    const { supervisor, isSync } = this.#parts
+    function* now(chunks: Iterable<Copy[]>): Generator<T> {
+      for (const chunk of chunks) {
         check()
         for (const copy of chunk) {
           const item = orSkip(convert, copy, onError)
@@ -244,15 +248,13 @@ export class ReadonlyTable<K = string, V = unknown, Sync extends boolean = true,
       }
       check()
     }
-    async function* later(copies: AsyncIterable<Copy[]>): AsyncGenerator<T> {
-      for await (const chunk of copies) {
-        for (const copy of chunk) {
-          const item = orSkip(convert, copy, onError)
-          if (item !== SKIPPED) yield item
-        }
-      }
+    async function* later(chunks: AsyncIterable<Copy[]>): AsyncGenerator<T> {
+      for await (const chunk of chunks) for (const item of now([chunk])) yield item
     }
-    return (this.#parts.isSync ? now() : later(this.copies())) as unknown as Listing<T, Sync>
+    return (isSync ? now(supervisor.store.scan() as Iterable<Copy[]>) : later(this.copies())) as unknown as Listing<
+      T,
+      Sync
+    >
   }
 
   #listingCheck(): () => void {

@@ -13,12 +13,11 @@ import {
   checkConditions,
   checkValue,
   conditionCount,
-  participants,
   synchronous,
 } from './conditional/conditions.js'
-import { Participant } from './conditional/participant.js'
 import { type KeyRef, keyRef } from './conditional/round.js'
 import { Turns } from './conditional/turns.js'
+import type { Decoder } from './decoder.js'
 import { type OpenedParts, ReadonlyTable } from './readonly-table.js'
 import type { WriteQueue, WritingOptions } from './write/write-queue.js'
 import type { TableWriter } from './write/writer.js'
@@ -55,16 +54,13 @@ export class Table<
   I extends string = string,
 > extends ReadonlyTable<K, V, Sync, I> {
   readonly #queue: WriteQueue
-  readonly #participant: Participant
   readonly #backlog = new Backlog()
   readonly #turns = new Turns()
 
   /** @internal */
-  constructor(parts: OpenedParts<K, V>, topic: TopicMetadata, options: WritingOptions & { visibleWithinMs?: number }) {
+  constructor(parts: OpenedParts<K, V>, topic: TopicMetadata, options: WritingOptions) {
     super(parts)
-    this.#participant = new Participant(parts, options.visibleWithinMs)
-    this.#queue = this.#participant.openQueue(topic, options)
-    participants.set(this, this.#participant)
+    this.#queue = this.participant.openQueue(topic, options)
   }
 
   /** Resolves when the value is durable, and visible to `get`. */
@@ -72,8 +68,8 @@ export class Table<
     // Not async, since each frame that a waiting write keeps takes 600 bytes of the heap.
     try {
       if (options !== undefined) checkWriteOptions('set()', options, SET_RULES)
-      const { keyCodec, valueCodec } = this.parts.decoder
-      return this.writeBytes(keyCodec.encode(key), valueCodec.encode(checkValue(value) as V), options)
+      const { keyCodec, valueCodec } = this.participant.decoder
+      return this.writeBytes(keyCodec.encode(key), valueCodec.encode(checkValue(value)), options)
     } catch (error) {
       return Promise.reject(error)
     }
@@ -82,7 +78,7 @@ export class Table<
   /** Writes a tombstone wherever the key has a record. Resolves when that is durable, and visible to `get`. */
   async delete(key: K, options?: Omit<WriteOptions, 'ifAbsent'>): Promise<WriteResult> {
     if (options !== undefined) checkWriteOptions('delete()', options, DELETE_RULES)
-    return this.writeBytes(this.parts.decoder.keyCodec.encode(key), null, options)
+    return this.writeBytes(this.participant.decoder.keyCodec.encode(key), null, options)
   }
 
   /**
@@ -98,8 +94,8 @@ export class Table<
   async update(key: K, change: (value: V | undefined) => unknown, options: UpdateOptions = {}): Promise<V | undefined> {
     rule.callback("update()'s second argument", change)
     checkOptions('update()', options, UPDATE_RULES)
-    const { decoder } = this.parts
-    const ref = keyRef(this.#participant, decoder.keyCodec.encode(key))
+    const decoder = this.participant.decoder as Decoder<K, V>
+    const ref = keyRef(this.participant, decoder.keyCodec.encode(key))
     const headers = options.headers && encodeHeaders(options.headers)
     const { value } = await this.#conditional(ref, 0, options.signal, (draft) => {
       const found = draft.read(ref)
@@ -117,7 +113,7 @@ export class Table<
   override async close(options?: CloseOptions): Promise<void> {
     const signal = closeDeadline(options)
     await abortable(this.#turns.allEnded(), signal).catch(() => {})
-    await Committer.drain(this.supervisor.cluster, signal, this.#participant)
+    await Committer.drain(this.supervisor.cluster, signal, this.participant)
     await this.#queue.close(signal)
     await super.close()
   }
@@ -134,9 +130,9 @@ export class Table<
     const conditions = conditionCount(options)
     if (conditions > 1) throw invalidOption('ifAbsent, ifOffset and ifEntry exclude each other.', 'Give one of them.')
     if (conditions === 0) {
-      const write = { key, identity: this.parts.decoder.identity(key), value, headers, signal }
+      const write = { key, identity: this.participant.decoder.identity(key), value, headers, signal }
       const turns = this.#turns
-      const id = turns.isIdle ? undefined : keyRef(this.#participant, key).id
+      const id = turns.isIdle ? undefined : keyRef(this.participant, key).id
       this.#backlog.admit(bytes)
       const series = id !== undefined && turns.has(id) ? undefined : turns.enterPlain()
       try {
@@ -148,7 +144,7 @@ export class Table<
         this.#backlog.release(bytes)
       }
     }
-    const ref = keyRef(this.#participant, key)
+    const ref = keyRef(this.participant, key)
     const topicId = this.#queue.writer.topic.id
     const { place } = await this.#conditional(ref, bytes, signal, (draft) => {
       checkConditions(draft, ref, { ifAbsent, ifOffset, ifEntry }, topicId)

@@ -67,6 +67,17 @@ test('a write to a table that an open transaction keeps from being ready fails a
   })
 })
 
+test('a transaction waits for a read-only table only as long as that one says', async () => {
+  await using env = await setUp()
+  const writer = await TransactionalWriter.open(env.kf.cluster, { transactionalId: 'open' })
+  writer.sender.queue('t', 0).append(Buffer.from('k'), Buffer.from('1'), env.broker.clock.now())
+  await writer.sender.flush()
+  const table = await env.kf.table('t', { readOnly: true, wait: false, visibleWithinMs: 50 })
+  // Well below the default.
+  const signal = AbortSignal.timeout(20_000)
+  await expect(env.kf.transaction((tx) => tx.get(table, 'k'), { signal })).rejects.toMatchObject({ code: 'NOT_READY' })
+})
+
 test('closing delivers a write that was started while the table was still restoring', async () => {
   await using env = await setUp()
   const table = await env.kf.table('t', { wait: false })

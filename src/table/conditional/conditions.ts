@@ -3,7 +3,6 @@ import { KeyfoldError } from '../../base/errors.js'
 import { invalidOption } from '../../base/options.js'
 import type { Copy } from '../copies.js'
 import { conflict } from './faults.js'
-import type { Participant } from './participant.js'
 import type { Draft, KeyRef } from './round.js'
 
 export interface Conditions {
@@ -14,9 +13,6 @@ export interface Conditions {
   /** Write only if the key's value is still this `entry`. Unlike an offset, it tells partitions and topics apart. */
   ifEntry?: Pick<Copy, 'partition' | 'offset' | 'timestamp'>
 }
-
-/** A writable table enters its own. A read-only one gets one when a transaction first reads it. */
-export const participants = new WeakMap<object, Participant>()
 
 export const SYNCHRONOUS = 'Make the function synchronous: await what it needs before the call.'
 

@@ -5,8 +5,8 @@ import { encodeHeaders, type Headers } from '../../client/write/producer.js'
 import { ReadonlyTable } from '../readonly-table.js'
 import type { Table } from '../table.js'
 import { Committer } from './committer.js'
-import { checkValue, participants, SYNCHRONOUS, synchronous } from './conditions.js'
-import { Participant } from './participant.js'
+import { checkValue, SYNCHRONOUS, synchronous } from './conditions.js'
+import type { Participant } from './participant.js'
 import { type Draft, type KeyRef, keyRef } from './round.js'
 
 /** What a transaction's function reads and writes through. Reads see its own writes, and are immediate on any store. */
@@ -66,8 +66,6 @@ function participantOf(cluster: Cluster, table: object): Participant {
       'Give the table first, and then the key.',
     )
   }
-  const participant = participants.get(table) ?? new Participant(table.parts)
-  participants.set(table, participant)
-  if (participant.cluster === cluster) return participant
+  if (table.participant.cluster === cluster) return table.participant
   throw invalidOption(`The table of "${table.topic}" belongs to another connection.`, 'Open it with this one.')
 }

@@ -1,5 +1,5 @@
 import { KeyfoldError } from '../../base/errors.js'
-import type { GroupMember } from '../../client/groups/member.js'
+import { GroupMember } from '../../client/groups/member.js'
 import type { Partitioner } from '../../keys/partitioners.js'
 import type { Supervisor } from './supervisor.js'
 
@@ -23,10 +23,10 @@ export class Shard {
   #isSettled = false
   #isClosing = false
 
-  constructor(Member: typeof GroupMember, supervisor: Supervisor, partitioner: Partitioner, group: GroupOptions) {
+  constructor(supervisor: Supervisor, partitioner: Partitioner, group: GroupOptions) {
     this.#supervisor = supervisor
     this.#partitioner = partitioner
-    this.#member = new Member(supervisor.cluster, {
+    this.#member = new GroupMember(supervisor.cluster, {
       groupId: group.id,
       topic: supervisor.topicName,
       instanceName: group.instanceName,
