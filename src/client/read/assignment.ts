@@ -24,8 +24,6 @@ export class Assignment {
   isSilent = false
   /** Being fetched, waiting after a fault, or fetched and not yet handed over. */
   isBusy = false
-  /** The caller is working on a fetch of it. */
-  isLent = false
   isPaused = false
   /** Read since it last went to the back of the line. */
   servedBytes = 0

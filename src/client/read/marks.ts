@@ -1,15 +1,30 @@
 // When a reader looks at its marks, and what it concludes. Topic ids and leader epochs show most changes of history.
 // Where a cluster lacks either, marks are the only evidence, so they are looked at after each fetch that brings records.
-import type { KeyfoldError } from '../../base/errors.js'
 import { NO_UUID } from '../../protocol/schema.js'
 import { WATCHED_WITHIN_MS } from '../limits.js'
 import type { Assignment } from './assignment.js'
-import type { PartitionAnswer } from './fetched.js'
-import { judgeMarks, logTruncated, type MarkClaim, type MarkVerdict, positionUnverified } from './history.js'
+import { checksumOf, type Fetched, type PartitionAnswer } from './fetched.js'
+import { logTruncated, positionUnverified } from './history.js'
 import type { LeaderLink } from './leader-link.js'
+import type { Mark } from './position.js'
 import { brokerSilent, isTailGone } from './silence.js'
 
-export interface LogEvidence {
+/**
+ * What a log has at a mark. `other`: another record. `extra`: records that the reader would have seen, between the mark
+ * and the position. `gone`: no record. `silent`: the broker would not say.
+ */
+type MarkVerdict = 'same' | 'other' | 'extra' | 'gone' | 'silent'
+
+/** A mark that is due, with the bounds of its log. */
+interface Look {
+  assignment: Assignment
+  mark: Mark
+  start: number
+  end: number
+  verdict: MarkVerdict
+}
+
+interface LogEvidence {
   hasIdsAndEpochs: boolean
   /** The log was confirmed a moment ago, and no fault has come between. */
   isWatched: boolean
@@ -25,38 +40,69 @@ export function conclude(
   return verdict === 'silent' ? 'ask-again' : 'unverified'
 }
 
-/** Looks at the marks that a fetch's answers call for, and gives the error of each partition that must not go on. */
+const ERROR_OF = { truncated: logTruncated, unverified: positionUnverified, 'ask-again': brokerSilent }
+
+/** Looks at the marks that a fetch's answers call for. Those that must not go on are put in `faults`. */
 export async function checkMarks(
   link: LeaderLink,
-  answered: [Assignment, PartitionAnswer][],
-): Promise<Map<Assignment, KeyfoldError>> {
+  answered: ReadonlyMap<Assignment, PartitionAnswer>,
+  faults: Map<Assignment, unknown>,
+): Promise<void> {
   const hasIdsAndEpochs = link.topic.id !== NO_UUID && (await link.hasEpochs())
-  const due = new Map<Assignment, MarkClaim>()
+  const looks = new Map<number, Look>()
   const now = performance.now()
   for (const [assignment, answer] of answered) {
     const { partition, position, mark, isMarkDue, confirmedAt } = assignment
-    const end = link.endOf(answer)
+    const [start, end] = [answer.logStartOffset, link.endOf(answer)]
     const isDue = isMarkDue || (!hasIdsAndEpochs && (confirmedAt === undefined || end !== position))
     assignment.hasIdsAndEpochs = hasIdsAndEpochs
-    if (mark && isDue) due.set(assignment, { partition, position, mark, start: answer.logStartOffset, end })
-    else confirm(assignment, now)
+    // Where retention has taken all that was read, there is nothing left to differ in.
+    if (!mark || !isDue || (mark.offset < start && position <= start)) confirm(assignment, now)
+    else looks.set(partition, { assignment, mark, start, end, verdict: mark.offset >= end ? 'gone' : 'silent' })
   }
-  const faults = new Map<Assignment, KeyfoldError>()
-  if (due.size === 0) return faults
-  const verdicts = await judgeMarks(link, [...due.values()])
-  for (const [assignment, { partition, position, mark, start, end }] of due) {
-    let verdict = verdicts.get(partition) as MarkVerdict
+  await peekAt(link, looks)
+  for (let [partition, { assignment, mark, start, end, verdict }] of looks) {
     if (verdict === 'silent' && !hasIdsAndEpochs) {
       const isGone = await isTailGone(link, { partition, from: Math.max(start, mark.offset), end })
       if (isGone) verdict = mark.offset < start ? 'same' : 'gone'
     }
     const isWatched = now - (assignment.confirmedAt ?? Number.NEGATIVE_INFINITY) < WATCHED_WITHIN_MS
     const conclusion = conclude(verdict, { hasIdsAndEpochs, isWatched })
-    const errorOf = { truncated: logTruncated, unverified: positionUnverified, 'ask-again': brokerSilent }
     if (conclusion === 'good') confirm(assignment, now)
-    else faults.set(assignment, errorOf[conclusion]({ topic: link.topic.name, partition, offset: position }))
+    else
+      faults.set(assignment, ERROR_OF[conclusion]({ topic: link.topic.name, partition, offset: assignment.position }))
   }
-  return faults
+}
+
+/** Gives the `silent` ones their verdicts. Batches that are too large for a first look come with a second, or one in each. */
+async function peekAt(link: LeaderLink, looks: ReadonlyMap<number, Look>): Promise<void> {
+  const open = new Map([...looks].filter(([, { verdict }]) => verdict === 'silent'))
+  for (let bytes: number | undefined, before = open.size + 1; open.size > 0 && open.size < before; ) {
+    before = open.size
+    const wanted = [...open].map(([partition, { mark, start }]) => ({
+      partition,
+      offset: Math.max(mark.offset, start),
+    }))
+    for (const fetched of await link.peek(wanted, bytes)) {
+      const look = open.get(fetched.partition)
+      if (!look || fetched.bytes === 0) continue
+      look.verdict = await judge(look, fetched)
+      open.delete(fetched.partition)
+    }
+    bytes = link.cluster.fetchBytes
+  }
+}
+
+async function judge({ assignment, mark, start }: Look, fetched: Fetched): Promise<MarkVerdict> {
+  let verdict: MarkVerdict = mark.offset < start ? 'same' : 'gone'
+  await fetched.forEachGroup((group) => {
+    for (let i = 0; i < group.count; i++) {
+      const offset = group.offset[i]
+      if (offset === mark.offset) verdict = checksumOf(group, i) === mark.checksum ? 'same' : 'other'
+      else if (offset < assignment.position && offset > mark.offset && verdict !== 'other') verdict = 'extra'
+    }
+  })
+  return verdict
 }
 
 function confirm(assignment: Assignment, now: number): void {

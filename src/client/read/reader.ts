@@ -9,7 +9,7 @@ import type { Channel } from '../net/channel.js'
 import { listOffsets } from '../offsets.js'
 import { Assignment, type Start } from './assignment.js'
 import { Fetched, type PartitionAnswer, Workspace } from './fetched.js'
-import { checkSameTopic, findTruncated, isPositionLost, logTruncated, outOfRange } from './history.js'
+import { checkSameTopic, isPositionLost, logTruncated, outOfRange } from './history.js'
 import { LeaderLink } from './leader-link.js'
 import { checkMarks } from './marks.js'
 import type { Reach } from './position.js'
@@ -44,7 +44,7 @@ export function hasExpired({ error, offset, logStart }: LostPosition): boolean {
 
 interface Arrival {
   nodeId: number
-  parts: [Assignment, Fetched][]
+  parts: Map<Assignment, Fetched>
   frame: Buffer | undefined
 }
 
@@ -162,15 +162,14 @@ export class Reader {
       if (arrival) {
         this.#lent = arrival
         this.#busyNodes.delete(arrival.nodeId)
-        for (const [assignment] of arrival.parts) {
-          assignment.isBusy = false
-          assignment.isLent = true
-        }
+        for (const assignment of arrival.parts.keys()) assignment.isBusy = false
       }
       this.#startFetches()
       if (arrival || this.#isWoken) {
         this.#isWoken = false
-        return arrival?.parts.filter(([assignment]) => this.#holds(assignment)).map(([, fetched]) => fetched) ?? []
+        return [...(arrival?.parts ?? [])]
+          .filter(([assignment]) => this.#holds(assignment))
+          .map(([, fetched]) => fetched)
       }
       await this.#changed.wait(signal)
     }
@@ -192,10 +191,7 @@ export class Reader {
     const lent = this.#lent
     if (!lent) return
     if (lent.frame) this.#spareFrames.push(lent.frame)
-    for (const [assignment, fetched] of lent.parts) {
-      assignment.mark = fetched.mark
-      assignment.isLent = false
-    }
+    for (const [assignment, fetched] of lent.parts) assignment.mark = fetched.mark
     this.#lent = undefined
     this.#changed.fire()
   }
@@ -217,15 +213,18 @@ export class Reader {
 
   async #fetchOrRecover(leader: BrokerNode, all: Assignment[]): Promise<void> {
     const link = new LeaderLink(this.#cluster, this.#channel, this.#topic, leader, this.#options.uncommitted ?? false)
-    const asked = new Set(all)
     const faults = new Map<Assignment, unknown>()
+    let asked = all
     this.#busyNodes.add(leader.nodeId)
     try {
-      for (const assignment of await this.#checkEpochs(link, all)) {
-        faults.set(assignment, logTruncated(this.#placeOf(assignment)))
-        asked.delete(assignment)
+      const moved = all.filter(({ partition, leaderEpoch }) => leaderEpoch !== link.epochOf(partition))
+      const truncated = await link.findTruncated(moved)
+      for (const assignment of moved) {
+        if (truncated.includes(assignment)) faults.set(assignment, logTruncated(this.#placeOf(assignment)))
+        else assignment.leaderEpoch = link.epochOf(assignment.partition)
       }
-      this.#arrivals.push(await this.#fetch(link, [...asked], faults))
+      asked = all.filter((assignment) => !faults.has(assignment))
+      this.#arrivals.push(await this.#fetch(link, asked, faults))
     } catch (error) {
       this.#busyNodes.delete(leader.nodeId)
       for (const assignment of asked) faults.set(assignment, error)
@@ -235,20 +234,10 @@ export class Reader {
     this.#changed.fire()
   }
 
-  /** Returns those whose log was truncated. */
-  async #checkEpochs(link: LeaderLink, asked: Assignment[]): Promise<Assignment[]> {
-    const epochOf = ({ partition }: Assignment): number => link.topic.partitions[partition].leaderEpoch
-    const moved = asked.filter((assignment) => assignment.leaderEpoch !== epochOf(assignment))
-    const claims = moved.filter((assignment) => assignment.countsOn.term >= 0)
-    const truncated = claims.length > 0 && (await link.hasEpochs()) ? await findTruncated(link, claims) : []
-    for (const assignment of moved) if (!truncated.includes(assignment)) assignment.leaderEpoch = epochOf(assignment)
-    return truncated
-  }
-
   /** Those that must not go on are put in `faults`. No position moves before the last `await`. */
   async #fetch(link: LeaderLink, asked: Assignment[], faults: Map<Assignment, unknown>): Promise<Arrival> {
     const { nodeId } = link.leader
-    const arrival: Arrival = { nodeId, parts: [], frame: undefined }
+    const arrival: Arrival = { nodeId, parts: new Map(), frame: undefined }
     if (asked.length === 0) return arrival
     const maxBytes = this.#options.fetchBytes ?? this.#cluster.fetchBytes
     const allocate = (size: number): Buffer => {
@@ -267,10 +256,11 @@ export class Reader {
       },
     )
     // The marks of what the caller is working on are known when it is done.
-    while (asked.some(({ isLent }) => isLent)) await this.#changed.wait(this.#stopping.signal)
+    while (asked.some((assignment) => this.#lent?.parts.has(assignment)))
+      await this.#changed.wait(this.#stopping.signal)
     const answers = new Map(response.topics[0]?.partitions.map((answer) => [answer.index, answer]))
     const answered = this.#sortOut(asked, answers, faults)
-    for (const [assignment, fault] of await checkMarks(link, answered)) faults.set(assignment, fault)
+    await checkMarks(link, answered, faults)
 
     const hasRecords = ({ partition }: Assignment): boolean => Boolean(answers.get(partition)?.records?.length)
     // A broker sends its answer's first batch whole, so only those in front of that one can't have been crowded out.
@@ -278,20 +268,20 @@ export class Reader {
     const uncrowded = new Set(response.throttleTimeMs > 0 ? [] : firstServed < 0 ? asked : asked.slice(0, firstServed))
     const goneTails = await this.#judgeSilences(link, answered, uncrowded, faults)
     let roomBytes = maxBytes
-    const parts = answered.flatMap(([assignment, answer]): [Assignment, Fetched][] => {
+    for (const [assignment, answer] of answered) {
       roomBytes -= answer.records?.length ?? 0
-      if (faults.has(assignment)) return []
+      if (faults.has(assignment)) continue
       const { partition, position: from, batchEpoch, mark } = assignment
       const context = { topic: link.topic.name, from, batchEpoch, mark, term: link.termOf(partition) }
       const fetched = new Fetched(answer, { ...context, isFull: roomBytes <= 0 }, this.#workspace)
       if (goneTails.has(assignment)) fetched.skipTo(link.endOf(answer), assignment.leaderEpoch ?? -1)
-      return [[assignment, fetched]]
-    })
-    for (const [assignment, fetched] of parts) this.#accept(assignment, fetched, link.endOf(fetched))
+      arrival.parts.set(assignment, fetched)
+    }
+    for (const [assignment, fetched] of arrival.parts) this.#accept(assignment, fetched, link.endOf(fetched))
     // A broker that enforces a quota answers with no partitions, and holds the next request back by itself.
     for (const assignment of asked) if (!answers.has(assignment.partition)) assignment.isBusy = false
     this.#shortlists.note(nodeId, roomBytes < maxBytes / 8 ? asked.findLastIndex(hasRecords) + 1 : undefined)
-    return { ...arrival, parts }
+    return arrival
   }
 
   /** The answers that are no errors, of partitions that are still assigned. */
@@ -299,14 +289,14 @@ export class Reader {
     asked: Assignment[],
     answers: Map<number, PartitionAnswer>,
     faults: Map<Assignment, unknown>,
-  ): [Assignment, PartitionAnswer][] {
-    const answered: [Assignment, PartitionAnswer][] = []
+  ): Map<Assignment, PartitionAnswer> {
+    const answered = new Map<Assignment, PartitionAnswer>()
     const errors = new Map<number, KeyfoldError>()
     for (const assignment of asked) {
       const answer = answers.get(assignment.partition)
       if (!answer || !this.#holds(assignment)) continue
       const code = answer.errorCode
-      if (code === Code.None) answered.push([assignment, answer])
+      if (code === Code.None) answered.set(assignment, answer)
       else if (code === Code.OffsetOutOfRange) faults.set(assignment, outOfRange(this.#placeOf(assignment)))
       else {
         errors.set(code, errors.get(code) ?? kafkaError(code, `read "${this.#topic.name}"`))
@@ -319,7 +309,7 @@ export class Reader {
   /** Returns those whose logs have nothing more before their ends. A first silence may be a race, and is let pass. */
   async #judgeSilences(
     link: LeaderLink,
-    answered: [Assignment, PartitionAnswer][],
+    answered: ReadonlyMap<Assignment, PartitionAnswer>,
     uncrowded: ReadonlySet<Assignment>,
     faults: Map<Assignment, unknown>,
   ): Promise<Set<Assignment>> {
