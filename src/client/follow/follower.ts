@@ -10,7 +10,7 @@ import { HoldUpWatch } from '../write/abandoned.js'
 import { findUntouched } from './audit.js'
 import { type Advance, FollowedPartition } from './partition.js'
 import { Patience } from './patience.js'
-import { type BeginRepair, type Repair, type RepairPass, readAgain } from './repair.js'
+import { type BeginRepair, type Repair, readAgain, type Stretch } from './repair.js'
 
 export interface FollowerOptions extends ReaderOptions {
   /** In place of `patienceMs`, for a holder that shares it with requests of its own. */
@@ -26,13 +26,13 @@ export interface FollowerOptions extends ReaderOptions {
 interface RunningRepair {
   repair: Repair
   partitions: FollowedPartition[]
-  outcome?: PromiseSettledResult<RepairPass>
+  outcome?: PromiseSettledResult<Map<number, Stretch>>
 }
 
 /**
  * Follows partitions of one history of a topic: the one way to keep anything up to date with a log. Call `read` and
- * `settle` in turn. When `isSettled`, what was made of the records equals a fresh replay. When the history ends (see
- * `isPositionLost`), `read` throws, and the follower is finished.
+ * `settle` in turn. When no partition has a `need`, what was made of the records equals a fresh replay. When the
+ * history ends (see `isPositionLost`), `read` throws, and the follower is finished.
  *
  * `FollowedPartition` makes the decisions. This class only runs the requests that they call for.
  */
@@ -69,10 +69,6 @@ export class Follower {
   get others(): number[] {
     if (this.#partitions.size === this.topic.partitions.length) return []
     return partitionsOf(this.topic).filter((index) => !this.#partitions.has(index))
-  }
-
-  get isSettled(): boolean {
-    return this.#every((partition) => partition.need === 'nothing')
   }
 
   get hasArrived(): boolean {
@@ -179,8 +175,8 @@ export class Follower {
 
   /** Audits and repairs, as far as that is due. Call it when all that `read` has handed over is applied. */
   async settle(): Promise<void> {
-    if (this.#running?.outcome) await this.#finishRepair(this.#running, this.#running.outcome)
-    if (this.#running || this.isSettled) return
+    if (this.#running) await this.#finishRepair(this.#running)
+    if (this.#running || this.#every(({ need }) => need === 'nothing')) return
     const doubtful = [...this.#partitions.values()].filter(({ isInDoubt, firstRead }) => isInDoubt || firstRead?.gaps)
     // Together, since a repair ends with a walk over all that is held.
     if (!doubtful.every(({ hasArrived }) => hasArrived)) return
@@ -258,19 +254,21 @@ export class Follower {
     })
   }
 
-  async #finishRepair(running: RunningRepair, outcome: PromiseSettledResult<RepairPass>): Promise<void> {
+  /** Does nothing until the pass has ended, and the follower has come as far as the pass saw. */
+  async #finishRepair({ repair, partitions, outcome }: RunningRepair): Promise<void> {
+    if (!outcome) return
     if (outcome.status === 'rejected') throw outcome.reason
-    const { stretches, reaches } = outcome.value
-    const held = running.partitions.filter((partition) => this.#partitions.get(partition.partition) === partition)
+    const stretches = outcome.value
+    const held = partitions.filter((partition) => this.#partitions.get(partition.partition) === partition)
     for (const partition of held) {
-      const reach = reaches.get(partition.partition)
+      const reach = stretches.get(partition.partition)?.reach
       if (!reach) continue
       partition.countOn(reach)
       this.#reader.countOn(partition.partition, reach)
     }
     if (!held.every(({ hasArrived }) => hasArrived)) return
     const indexes = new Set(held.map(({ partition }) => partition))
-    await running.repair.finish(new Map([...stretches].filter(([index]) => indexes.has(index))))
+    await repair.finish(new Map([...stretches].filter(([index]) => indexes.has(index))))
     for (const partition of held) partition.endRepair(stretches.get(partition.partition)?.term)
     this.#running = undefined
   }

@@ -1,13 +1,13 @@
 import type { RecordGroup } from '../../protocol/records.js'
 import type { Fetched } from '../read/fetched.js'
 import { RecordQueue } from '../read/record-queue.js'
+import type { FollowedPartition } from './partition.js'
 
 /** The waiting records of one partition, and what decides whose turn it is. */
 export class MergeLane extends RecordQueue {
   /** Up to where the partition's records are waited for, and when a fetch last told it, by `performance.now()`. */
   end = Number.POSITIVE_INFINITY
   heardAt = 0
-  highWatermark = 0
   /** The other partitions' ends were learned after the records below this offset were written. */
   comparableTo = 0
   /** Work that doesn't follow is done when every lane has come this far. */
@@ -22,6 +22,16 @@ export class MergeLane extends RecordQueue {
   isOverdue = false
   /** The batches after the queued records. They wait for room, since one may grow a hundredfold when it is opened. */
   readonly unopened: Fetched[] = []
+  readonly followed: Readonly<FollowedPartition>
+
+  constructor(followed: Readonly<FollowedPartition>, spares: RecordGroup[]) {
+    super(followed.partition, followed.offset, spares)
+    this.followed = followed
+  }
+
+  get highWatermark(): number {
+    return this.followed.highWatermark
+  }
 
   override get position(): number {
     return this.head || this.unopened.length === 0 ? super.position : this.unopened[0].from

@@ -99,26 +99,19 @@ export class Merge {
 
   /** Whether every goal is reached, with nothing left to repair. */
   get isFinished(): boolean {
-    return this.lanes.every(({ partition, position, goal }) => {
-      const followed = this.#follower.partitions.get(partition)
-      return position >= goal && followed?.answers !== 0 && !followed?.position.doubt
-    })
+    return this.lanes.every(
+      ({ followed, position, goal }) => position >= goal && followed.answers > 0 && !followed.position.doubt,
+    )
   }
 
   /** By partition: where to go on after the records that have been handed over. */
   get positions(): Map<number, Position> {
-    const followed = this.#follower.partitions
-    return new Map(
-      this.lanes.map(({ partition, position }) => [
-        partition,
-        followed.get(partition)?.positionAt(position) as Position,
-      ]),
-    )
+    return new Map(this.lanes.map(({ partition, followed, position }) => [partition, followed.positionAt(position)]))
   }
 
   /** By partition: where the log starts, as last heard. */
   get logStarts(): Map<number, number> {
-    return new Map([...this.#follower.partitions].map(([partition, { logStart }]) => [partition, logStart]))
+    return new Map(this.lanes.map(({ partition, followed }) => [partition, followed.logStart]))
   }
 
   /** Reads these partitions of `topic` too, from their saved positions or else from their start. */
@@ -126,8 +119,9 @@ export class Merge {
     const added = partitions.filter((partition) => !this.#byPartition.has(partition))
     this.#follower.observe(topic)
     await this.#follower.add(added, saved)
-    for (const partition of added) {
-      const lane = new MergeLane(partition, this.#follower.partitions.get(partition)?.offset ?? 0, this.#spares)
+    for (const [partition, followed] of this.#follower.partitions) {
+      if (this.#byPartition.has(partition)) continue
+      const lane = new MergeLane(followed, this.#spares)
       this.#byPartition.set(partition, lane)
       this.lanes.push(lane)
     }
@@ -167,7 +161,6 @@ export class Merge {
       lane.fetchedTo = fetched.to
       const end = awaitsTransactions ? fetched.highWatermark : fetched.lastStableOffset
       lane.end = lane.heardAt === 0 ? end : Math.max(lane.end, end)
-      lane.highWatermark = fetched.highWatermark
       lane.heardAt = performance.now()
       heard.add(lane)
       if (fetched.from >= fetched.highWatermark && lane.awaitsMoreThan(fetched.highWatermark)) cutShort.push(lane)

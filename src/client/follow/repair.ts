@@ -16,6 +16,8 @@ export interface Stretch {
   end: number
   /** Of the log that was read. Undefined if there was nothing to read. */
   term: number | undefined
+  /** From its last fetch. */
+  reach?: Reach
 }
 
 /** The holder's part in one repair. The follower goes on handing over new records meanwhile. */
@@ -35,12 +37,6 @@ export interface Repair {
 /** `doubts` are by partition. */
 export type BeginRepair = (doubts: ReadonlyMap<number, UnverifiedGaps>) => Repair
 
-export interface RepairPass {
-  stretches: Map<number, Stretch>
-  /** By partition, from its last fetch. */
-  reaches: Map<number, Reach>
-}
-
 /** Shows `repair` each partition from its start to the given end. */
 export async function readAgain(
   cluster: Cluster,
@@ -48,21 +44,19 @@ export async function readAgain(
   ends: ReadonlyMap<number, number>,
   repair: Repair,
   signal: AbortSignal,
-): Promise<RepairPass> {
-  const partitions = [...ends.keys()]
-  const starts = await listOffsets(cluster, topic.name, partitions, 'start', signal)
+): Promise<Map<number, Stretch>> {
+  const starts = await listOffsets(cluster, topic.name, [...ends.keys()], 'start', signal)
   const stretches = new Map<number, Stretch>()
   for (const [partition, end] of ends) {
     stretches.set(partition, { start: Math.min(starts.get(partition) ?? 0, end), end, term: undefined })
   }
   const ranges = [...stretches].map(([partition, { start, end }]) => ({ partition, start: { offset: start }, end }))
-  const reaches = new Map<number, Reach>()
   for await (const fetched of scanRanges(cluster, topic, repair.see ? ranges : [], { startOver: hasExpired, signal })) {
     const stretch = stretches.get(fetched.partition) as Stretch
     stretch.start = Math.max(stretch.start, fetched.logStartOffset)
     stretch.term = joinTerms(stretch.term, fetched.term)
-    reaches.set(fetched.partition, { offset: fetched.highWatermark, term: fetched.term })
+    stretch.reach = { offset: fetched.highWatermark, term: fetched.term }
     await fetched.forEachGroup((group) => repair.see?.(group, fetched))
   }
-  return { stretches, reaches }
+  return stretches
 }
