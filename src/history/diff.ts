@@ -5,7 +5,6 @@ import { sameBytes } from '../keys/bytes.js'
 import type { KeyIndex } from '../keys/key-index.js'
 import { detach } from '../table/copies.js'
 import { connectionRule, keyCodecOf, READ_RULES } from './options.js'
-import type { PastState } from './past-state.js'
 import { judgeUnion, KeyCollector, LISTING_RULES, type StateSource, seekSame, statesInShares } from './shares.js'
 import { timeOf, timeRule } from './time.js'
 import type { DiffOptions, DiffReport, DiffSide, KeyDifference, StoredValue } from './types.js'
@@ -42,21 +41,18 @@ export async function diff(
       const change = knowsA(identity) && knowsB(identity) ? changeOf(before, after) : 'unknown'
       if (change) counts[change]++
       if (!change || change === 'same' || !listing.isOpen) return undefined
-      const key = Buffer.from((after ?? before)?.key ?? spellingIn(states, identity))
+      const spelling =
+        (after ?? before)?.key ?? states.find(({ unknown }) => unknown.findKey(identity))?.unknown.value()
       return {
-        key,
+        key: Buffer.from(spelling ?? identity),
         change,
         before: before && (detach(before) as StoredValue),
         after: after && (detach(after) as StoredValue),
       }
     }
     const isCovered = (index: KeyIndex): boolean => index === b.store.index && inBoth === index.size
-    await judgeUnion(
-      [a.store.index, b.store.index, a.unknown, b.unknown],
-      judge,
-      (items) => listing.add(items),
-      isCovered,
-    )
+    const indexes = [a.store.index, b.store.index, a.unknown, b.unknown]
+    for await (const items of judgeUnion(indexes, judge, isCovered)) await listing.add(items)
     mayLackKeys ||= a.mayLackKeys || b.mayLackKeys
   }
   const isSame = counts.added + counts.removed + counts.changed + counts.unknown === 0 && !mayLackKeys
@@ -81,8 +77,4 @@ function comparePlain(a: KeyIndex, b: KeyIndex): 'same' | 'changed' | undefined 
 function changeOf(before?: StoredValue, after?: StoredValue): KeyDifference['change'] | 'same' | undefined {
   if (before && after) return before.value.equals(after.value) ? 'same' : 'changed'
   return before ? 'removed' : after && 'added'
-}
-
-function spellingIn(states: PastState[], identity: Buffer): Buffer {
-  return states.map((state) => state.spellingOf(identity)).find(Boolean) ?? identity
 }

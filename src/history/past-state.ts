@@ -22,7 +22,6 @@ import { MemoryStore, type Sieve } from '../table/stores/memory-store.js'
 import { CleanerTrace } from './cleaner-trace.js'
 import { KeptHeaders } from './kept-headers.js'
 import { Strays } from './strays.js'
-import { seekKey } from './versions.js'
 
 /** A spelling that is new in more than one partition. */
 const IN_SEVERAL = 1
@@ -115,12 +114,7 @@ export class PastState {
   knowing(): (identity: Buffer) => boolean {
     const { mayLackKeys, unknown, store } = this
     return (identity) =>
-      !(unknown.size > 0 && seekKey(unknown, identity)) && (!mayLackKeys || seekKey(store.index, identity))
-  }
-
-  /** Of a key that is unknown. */
-  spellingOf(identity: Buffer): Buffer | undefined {
-    return seekKey(this.unknown, identity) ? this.unknown.value() : undefined
+      !(unknown.size > 0 && unknown.findKey(identity)) && (!mayLackKeys || store.index.findKey(identity))
   }
 
   /** Starts a partition, or starts it over. */
@@ -152,9 +146,8 @@ export class PastState {
 
   /** Drops the keys that the share no longer covers. */
   narrow(share: KeyShare): void {
-    const { store } = this
+    const { store, unknown } = this
     const newcomers = this.#newcomers
-    const { unknown } = this
     store.dropKeys((view, start, length) => !share.covers(view, start, length))
     unknown.forEach(() => {
       if (!share.covers(unknown.view, unknown.keyStart, unknown.keyLength)) unknown.remove()
@@ -172,7 +165,7 @@ export class PastState {
 
   /** Decides which keys are unknown, with a pause after every few hundred. */
   *finish(): Generator<void> {
-    const { store, mayLackKeys } = this
+    const { store, unknown, mayLackKeys } = this
     const newcomers = this.#newcomers
     const traces = this.#lossyTraces()
     const hasGaps = traces.some(({ lastGap }) => lastGap >= 0)
@@ -193,16 +186,14 @@ export class PastState {
     if (this.#mayHaveSkippedLast)
       yield* index.walk(() => this.#markUnknown(index.key(), store.copiesHere(index.key())[0].key))
     else if ((hasGaps || this.#blindSpans.length > 0) && this.traces.size > 1) yield* this.#judgeStrays()
-    const { unknown } = this
-    if (unknown.size === 0) return
-    store.dropKeys((view, start, length) => unknown.find(view, start, length))
+    if (unknown.size > 0) store.dropKeys((view, start, length) => unknown.find(view, start, length))
   }
 
   *#judgeStrays(): Generator<void> {
     const { store } = this
     const { index } = store
     const strays = this.#strays
-    if (strays.partitioners.length === 0) return
+    if (strays.partitioners().length === 0) return
     yield* index.walk(() => {
       if (strays.isPlainlyAtHome(index)) return
       const identity = index.key()
@@ -223,8 +214,8 @@ export class PastState {
 
   #markUnknown(identity: Buffer, spelling: Buffer): void {
     const { unknown } = this
-    if (seekKey(unknown, identity)) return
-    unknown.insert(viewOf(identity), 0, identity.length, spelling.length)
+    if (unknown.findKey(identity)) return
+    unknown.allot(identity, spelling.length)
     spelling.copy(unknown.buffer, unknown.valueStart)
   }
 

@@ -38,12 +38,7 @@ export async function readState(cluster: Cluster, name: string, options: ReadSta
     }
     const traces = partitions.map((partition) => state.traces.get(partition) as CleanerTrace)
     for (const trace of traces) trace.expireBelow(starts.get(trace.partition) ?? 0)
-    partitions = await findChanged(
-      cluster,
-      topic,
-      traces.filter(({ lastGap }) => lastGap >= 0),
-      signal,
-    )
+    partitions = await findChanged(cluster, topic, traces, signal)
   }
   if (isPast) await findReaches(cluster, state, signal)
   await paced(state.finish())
@@ -76,9 +71,10 @@ async function outwaitTransactions(
 async function findChanged(
   cluster: Cluster,
   topic: TopicMetadata,
-  traces: CleanerTrace[],
+  read: CleanerTrace[],
   signal: AbortSignal,
 ): Promise<number[]> {
+  const traces = read.filter(({ lastGap }) => lastGap >= 0)
   if (traces.length === 0) return []
   const untouched = await findUntouched(cluster, topic, traces, signal)
   // Where the size proves nothing, the records are counted again.

@@ -2,14 +2,12 @@
 import type { Codec } from '../codecs/codec.js'
 import { hasAllUpTo } from '../copy/progress/note.js'
 import type { BlindSpan } from '../copy/types.js'
-import { KeyIndex } from '../keys/key-index.js'
+import type { KeyIndex } from '../keys/key-index.js'
 import type { RecordGroup } from '../protocol/records.js'
-import { viewOf } from '../protocol/wire.js'
 import { type Copy, detach, winnerOf } from '../table/copies.js'
 import { identityOf } from '../table/key-rules.js'
 import type { PastState } from './past-state.js'
 import type { RollbackStep, StoredValue } from './types.js'
-import { seekKey } from './versions.js'
 
 /** Both ends belong to it. */
 export interface Span {
@@ -23,75 +21,54 @@ const IN_BACKUP = 2
 /** The last of those is a tombstone. Either way, the entry has its timestamp. */
 const ENDS_DELETED = 4
 
-/** The keys that have a record from the span's start on. */
-export class TouchedKeys {
-  readonly index = new KeyIndex()
-  readonly #span: Span
-  readonly #codec: Codec<unknown>
-
-  constructor(span: Span, codec: Codec<unknown>) {
-    this.#span = span
-    this.#codec = codec
-  }
-
-  see(group: RecordGroup, isBackup: boolean): void {
-    const { sinceMs, untilMs } = this.#span
-    const { index } = this
-    for (let i = 0; i < group.count; i++) {
-      const isInSpan = group.timestamp[i] <= untilMs
-      if (group.keyLength[i] < 0 || group.timestamp[i] < sinceMs || !(isInSpan || isBackup)) continue
-      const identity = this.#codec.canonical && identityOf(this.#codec, group.key(i) as Buffer)
-      if (identity) this.#add(viewOf(identity), 0, identity.length)
-      else this.#add(group.view, group.keyStart[i], group.keyLength[i])
-      if (isInSpan) index.flags |= IN_SPAN
-      if (!isBackup) continue
-      index.flags = (index.flags & IN_SPAN) | IN_BACKUP | (group.valueLength[i] < 0 ? ENDS_DELETED : 0)
-      index.timestamp = group.timestamp[i]
-    }
-  }
-
-  #add(view: DataView, start: number, length: number): void {
-    const { index } = this
-    if (!index.find(view, start, length)) index.insert(view, start, length, 0)
+/** Notes in `touched` the keys that have a record from the span's start on. */
+export function noteTouched(
+  touched: KeyIndex,
+  span: Span,
+  codec: Codec<unknown>,
+  group: RecordGroup,
+  isBackup: boolean,
+): void {
+  const { view, keyStart, keyLength, timestamp } = group
+  for (let i = 0; i < group.count; i++) {
+    const isInSpan = timestamp[i] <= span.untilMs
+    if (keyLength[i] < 0 || timestamp[i] < span.sinceMs || !(isInSpan || isBackup)) continue
+    if (codec.canonical) touched.add(identityOf(codec, group.key(i) as Buffer))
+    else if (!touched.find(view, keyStart[i], keyLength[i])) touched.insert(view, keyStart[i], keyLength[i], 0)
+    if (isInSpan) touched.flags |= IN_SPAN
+    if (!isBackup) continue
+    touched.flags = (touched.flags & IN_SPAN) | IN_BACKUP | (group.valueLength[i] < 0 ? ENDS_DELETED : 0)
+    touched.timestamp = timestamp[i]
   }
 }
 
-export interface RollbackInputs {
-  span: Span
-  touched: TouchedKeys
-  present: PastState
-  /** The topic, and perhaps a backup of it, just before the span. */
-  past: PastState
-  backup: PastState | undefined
-  nowMs: number
-}
-
-export class RollbackPlan {
+interface RollbackPlan {
   /** Between them they have each key that may need a step. */
-  readonly candidates: KeyIndex[]
+  candidates: KeyIndex[]
   /** Keys that were deleted in the span may have left no record. */
-  readonly mayLackKeys: boolean
+  mayLackKeys: boolean
+  /** Undefined for a key that the span has nothing to do with. `same` has its old value already. */
+  stepFor(identity: Buffer): RollbackStep | 'same' | undefined
   /** Steps so far that replace a record stamped now or later. No one time lies after those and before their rollback. */
-  irreversible = 0
-  readonly #evidence: RollbackInputs
-  readonly #isInTopic: (identity: Buffer) => boolean
-  readonly #isInBackup: ((identity: Buffer) => boolean) | undefined
-  readonly #hasBackupCaughtUp: boolean
+  irreversible: number
+}
 
-  constructor(evidence: RollbackInputs) {
-    const { touched, past, backup } = evidence
-    this.#evidence = evidence
-    this.#isInTopic = past.knowing()
-    this.#isInBackup = backup?.knowing()
-    this.#hasBackupCaughtUp = hasAllUpTo(backup?.backup, past)
-    this.candidates = backup && past.mayHideDeletes ? [touched.index, backup.store.index] : [touched.index]
-    this.mayLackKeys = past.mayHideDeletes && (!this.#hasBackupCaughtUp || backup?.mayHideDeletes !== false)
+/** `states` are the topic now, the topic just before the span, and perhaps a backup of it at that time. */
+export function planRollback(states: PastState[], touched: KeyIndex, span: Span, nowMs: number): RollbackPlan {
+  const [present, past] = states
+  const backup = states.at(2)
+  const isInTopic = past.knowing()
+  const isInBackup = backup?.knowing()
+  const hasBackupCaughtUp = hasAllUpTo(backup?.backup, past)
+  const plan: RollbackPlan = {
+    candidates: backup && past.mayHideDeletes ? [touched, backup.store.index] : [touched],
+    mayLackKeys: past.mayHideDeletes && (!hasBackupCaughtUp || backup?.mayHideDeletes !== false),
+    stepFor,
+    irreversible: 0,
   }
 
-  /** Undefined for a key that the span has nothing to do with. `same` has its old value already. */
-  stepFor(identity: Buffer): RollbackStep | 'same' | undefined {
-    const { span, touched, present, backup, nowMs } = this.#evidence
-    const flags = seekKey(touched.index, identity) ? touched.index.flags : 0
+  function stepFor(identity: Buffer): RollbackStep | 'same' | undefined {
+    const flags = touched.findKey(identity) ? touched.flags : 0
     const last = winnerOf(present.store.copiesOf(identity))
     const stepOf = (action: RollbackStep['action'], old?: RollbackStep['old']): RollbackStep => ({
       key: Buffer.from(last?.key ?? old?.key ?? backup?.store.get(identity)?.key ?? identity),
@@ -102,36 +79,34 @@ export class RollbackPlan {
     // Gone from the topic, and the backup didn't see when.
     if (!last && flags === 0) return backup?.store.get(identity) && stepOf('unknown')
     if (!(flags & IN_SPAN) || (last && last.timestamp < span.sinceMs)) return undefined
-    const source = this.#sourceFor(identity, flags)
+    const source = sourceFor(identity, flags)
     const copy = source?.store.get(identity)
     if (source && isSameValue(copy, last)) return 'same'
     const old = copy && { ...(detach(copy) as StoredValue), headers: source?.headers?.of(copy) ?? [] }
-    const isLastInSpan = last ? last.timestamp <= span.untilMs : this.#wentInSpan()
+    const isLastInSpan = last ? last.timestamp <= span.untilMs : wentInSpan(touched)
     if (!isLastInSpan) return stepOf(isLastInSpan === undefined ? 'unknown' : 'leave', old)
-    if (source && last && last.timestamp >= nowMs) this.irreversible++
+    if (source && last && last.timestamp >= nowMs) plan.irreversible++
     return stepOf(!source ? 'unknown' : old ? 'restore' : 'delete', old)
   }
 
-  /** Whether the current touched key, of which the topic has no record left, went within the span. Undefined if nothing tells. */
-  #wentInSpan(): boolean | undefined {
-    const { span, touched, backup, nowMs } = this.#evidence
-    const { flags, timestamp } = touched.index
+  /** Whether a touched key, of which the topic has no record left, went within the span. Undefined if nothing tells. */
+  function wentInSpan({ flags, timestamp }: KeyIndex): boolean | undefined {
     if (timestamp <= span.untilMs) return (flags & ENDS_DELETED) !== 0 || span.untilMs >= nowMs || undefined
     // A repair's tombstone has the time of the repair, and stands for a delete at any time in that blind span.
     const hidesEnd = ({ afterMs, toMs }: BlindSpan): boolean => (afterMs ?? 0) < span.untilMs && timestamp <= toMs
     return flags & ENDS_DELETED && backup?.backup?.blindSpans.some(hidesEnd) ? undefined : false
   }
 
-  #sourceFor(identity: Buffer, flags: number): PastState | undefined {
-    const { past, backup } = this.#evidence
+  function sourceFor(identity: Buffer, flags: number): PastState | undefined {
     // A backup that stopped before the span would give a value that is too old.
-    const isRecent = this.#hasBackupCaughtUp || (flags & IN_BACKUP) !== 0
-    const known = isRecent && this.#isInBackup?.(identity) ? backup : undefined
-    if (!this.#isInTopic(identity)) return known
+    const isRecent = hasBackupCaughtUp || (flags & IN_BACKUP) !== 0
+    const known = isRecent && isInBackup?.(identity) ? backup : undefined
+    if (!isInTopic(identity)) return known
     // The backup may have a newer record of a split key, which the topic has lost without a trace.
     const [inTopic, inBackup] = [past, known].map((state) => state && winnerOf(state.store.copiesOf(identity)))
     return inTopic && inBackup && inBackup.timestamp > inTopic.timestamp ? known : past
   }
+  return plan
 }
 
 function isSameValue(a: Copy | undefined, b: Copy | undefined): boolean {

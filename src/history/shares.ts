@@ -78,15 +78,14 @@ export function seekSame(index: KeyIndex, { view, keyStart, keyLength }: KeyInde
 }
 
 /**
- * Points an index at each key that any of them has, once, and hands what `judge` makes of it to `take`, a few hundred
- * at a time. `isCovered` spares the walk of an index whose keys are known to be in earlier ones.
+ * Points an index at each key that any of them has, once, and gives what `judge` makes of it, a few hundred at a time.
+ * `isCovered` spares the walk of an index whose keys are known to be in earlier ones.
  */
-export async function judgeUnion<Item>(
+export async function* judgeUnion<Item>(
   indexes: KeyIndex[],
   judge: (index: KeyIndex) => Item | undefined,
-  take: (items: Item[]) => Promise<void>,
   isCovered?: (index: KeyIndex) => boolean,
-): Promise<void> {
+): AsyncGenerator<Item[]> {
   const pacer = new Pacer()
   const items: Item[] = []
   for (const [at, index] of indexes.entries()) {
@@ -98,9 +97,9 @@ export async function judgeUnion<Item>(
       if (item) items.push(item)
     }
     for (const _ of index.walk(visit)) {
-      if (items.length > 0) await take(items.splice(0))
+      if (items.length > 0) yield items.splice(0)
       if (pacer.due) await pacer.rest()
     }
-    await take(items.splice(0))
+    yield items.splice(0)
   }
 }

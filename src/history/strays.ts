@@ -1,6 +1,7 @@
 // Keys that are not in the partition where their writers would put them now, as after the topic has grown. A newer
 // record of such a key, in that partition, can be cleaned away while the old one stays.
 
+import { lazy } from '../base/lazy.js'
 import type { KeyIndex } from '../keys/key-index.js'
 import { javaPartition, PARTITION_HASHES, type PartitionerName } from '../keys/partitioners.js'
 import { explainPlacement, fitOf, type PlacedKey } from '../keys/placement.js'
@@ -13,7 +14,6 @@ export class Strays {
   readonly #partitionCount: number
   /** By partition. */
   readonly #samples = new Map<number, PlacedKey[]>()
-  #partitioners: PartitionerName[] | undefined
 
   constructor(partitionCount: number) {
     this.#partitionCount = partitionCount
@@ -29,19 +29,17 @@ export class Strays {
   }
 
   /** The known partitioners that have placed the topic's keys. Ask once all has been seen. */
-  get partitioners(): PartitionerName[] {
-    if (this.#partitioners) return this.#partitioners
+  readonly partitioners = lazy((): PartitionerName[] => {
     const keys = [...this.#samples.values()].flat()
     const names = explainPlacement(keys, this.#partitionCount).map(({ partitioner }) => partitioner)
     // By chance, another one may explain a handful of keys better.
     if (fitOf('java', keys, this.#partitionCount) !== 'none') names.push('java')
-    this.#partitioners = [...new Set(names)]
-    return this.#partitioners
-  }
+    return [...new Set(names)]
+  })
 
   /** The usual case, decided without an object: the entry is one record, where Java's partitioner puts it. */
   isPlainlyAtHome({ flags, buffer, keyStart, keyLength, partition }: KeyIndex): boolean {
-    const { partitioners } = this
+    const partitioners = this.partitioners()
     if (flags & LISTED || partitioners.length > 1 || partitioners[0] !== 'java') return false
     return javaPartition(buffer, keyStart, keyLength, this.#partitionCount) === partition
   }
@@ -49,7 +47,7 @@ export class Strays {
   /** The partitions that the key would be written to, and where it has no copy. */
   emptyHomesOf(copies: readonly Copy[]): number[] {
     return copies.flatMap(({ key }) =>
-      this.partitioners
+      this.partitioners()
         .map((name) => PARTITION_HASHES[name](key) % this.#partitionCount)
         .filter((home) => !copies.some((copy) => copy.partition === home && copy.key.equals(key))),
     )

@@ -8,7 +8,6 @@ import type { Codec } from '../codecs/codec.js'
 import { KeyIndex } from '../keys/key-index.js'
 import * as batch from '../protocol/batch.js'
 import type { RecordGroup, RecordHeader } from '../protocol/records.js'
-import { viewOf } from '../protocol/wire.js'
 import { type Copy, copyAt, detach } from '../table/copies.js'
 import { identityOf } from '../table/key-rules.js'
 
@@ -46,7 +45,7 @@ export async function* versionsOf(
   }
   const isWanted = (group: RecordGroup, i: number): boolean => {
     const identity = keyCodec?.canonical?.(group.key(i) as Buffer)
-    return identity ? seekKey(wanted, identity) : wanted.find(group.view, group.keyStart[i], group.keyLength[i])
+    return identity ? wanted.findKey(identity) : wanted.find(group.view, group.keyStart[i], group.keyLength[i])
   }
   for await (const fetched of readTopic(cluster, topic, options)) {
     const found: FoundVersion[] = []
@@ -64,10 +63,6 @@ export async function* versionsOf(
     onFetched?.(fetched)
     yield* found
   }
-}
-
-export function seekKey(index: KeyIndex, key: Buffer): boolean {
-  return index.find(viewOf(key), 0, key.length)
 }
 
 function foundAt(group: RecordGroup, i: number, partition: number): FoundVersion {
