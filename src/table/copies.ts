@@ -1,7 +1,7 @@
 // The rule for a key that has records in several partitions, or under several spellings. All stores share it.
-import { copyBytes } from '../base/copy-bytes.js'
-import { sameBytes } from '../keys/bytes.js'
 import type { RecordGroup } from '../protocol/records.js'
+import { viewOf } from '../protocol/wire.js'
+import * as encoded from './encoded-copy.js'
 
 /** The last record of one spelling of a key in one partition. Kafka compacts each of those on its own. */
 export interface Copy {
@@ -76,88 +76,38 @@ export function isChange(before: Copy | undefined, after: Copy | undefined): boo
   return before?.partition !== after?.partition || before?.offset !== after?.offset
 }
 
-/** Partition, offset, timestamp, key length (-1: the key is its own identity), value length (-1: a tombstone). */
-export const COPY_HEADER_BYTES = 2 + 6 + 8 + 4 + 4
-const OFFSET = 2
-const TIMESTAMP = 8
-const KEY_LENGTH = 16
-const KEY = 20
-
 /** `identity` is the spelling that the key is stored under. */
 export function encodeCopies(identity: Buffer, copies: readonly Copy[]): Buffer {
   const keys = copies.map(({ key }) => (key.equals(identity) ? null : key))
   const size = copies.reduce(
-    (sum, { value }, i) => sum + COPY_HEADER_BYTES + (keys[i]?.length ?? 0) + (value?.length ?? 0),
+    (sum, { value }, i) => sum + encoded.COPY_HEADER_BYTES + (keys[i]?.length ?? 0) + (value?.length ?? 0),
     0,
   )
-  const encoded = Buffer.allocUnsafe(size)
-  let at = 0
-  for (const [i, { value, partition, offset, timestamp }] of copies.entries()) {
-    at = encoded.writeUInt16LE(partition, at)
-    at = encoded.writeUIntLE(offset, at, 6)
-    at = encoded.writeDoubleLE(timestamp, at)
-    for (const bytes of [keys[i], value]) {
-      at = encoded.writeInt32LE(bytes?.length ?? -1, at)
-      at += bytes?.copy(encoded, at) ?? 0
-    }
+  const list = Buffer.allocUnsafe(size)
+  const view = viewOf(list)
+  for (let i = 0, at = 0; i < copies.length; i++, at = encoded.end(view, at)) {
+    const { value, partition, offset, timestamp } = copies[i]
+    encoded.writePlace(view, at, partition, offset, timestamp)
+    const valueStart = encoded.writeLengths(view, at, keys[i]?.length ?? -1, value?.length ?? -1)
+    keys[i]?.copy(list, at + encoded.KEY)
+    value?.copy(list, valueStart)
   }
-  return encoded
+  return list
 }
 
-/** As `encodeCopies` for one record whose key is not its identity, with no object. */
-export function writeOnlyCopy(to: DataView, at: number, partition: number, group: RecordGroup, index: number): void {
-  const { view } = group
-  const keyLength = group.keyLength[index]
-  const valueLength = group.valueLength[index]
-  const offset = group.offset[index]
-  to.setUint16(at, partition, true)
-  to.setUint32(at + OFFSET, offset >>> 0, true)
-  to.setUint16(at + OFFSET + 4, (offset * 2 ** -32) | 0, true)
-  to.setFloat64(at + TIMESTAMP, group.timestamp[index], true)
-  to.setInt32(at + KEY_LENGTH, keyLength, true)
-  copyBytes(view, group.keyStart[index], to, at + KEY, keyLength)
-  to.setInt32(at + KEY + keyLength, valueLength, true)
-  copyBytes(view, group.valueStart[index], to, at + COPY_HEADER_BYTES + keyLength, valueLength)
-}
-
-/** Whether the `length` encoded bytes at `at` are one copy, whose key is not its identity. */
-export function isOnlyCopy(encoded: DataView, at: number, length: number): boolean {
-  const keyLength = encoded.getInt32(at + KEY_LENGTH, true)
-  if (keyLength < 0) return false
-  return COPY_HEADER_BYTES + keyLength + Math.max(encoded.getInt32(at + KEY + keyLength, true), 0) === length
-}
-
-/** Whether the encoded copy at `at` has the partition and the key of this record. */
-export function isReplacedBy(
-  encoded: DataView,
-  at: number,
-  partition: number,
-  group: RecordGroup,
-  index: number,
-): boolean {
-  const length = group.keyLength[index]
-  return (
-    encoded.getUint16(at, true) === partition &&
-    encoded.getInt32(at + KEY_LENGTH, true) === length &&
-    sameBytes(encoded, at + KEY, group.view, group.keyStart[index], length)
-  )
-}
-
-/** The copies are views of `encoded` and `identity`. */
-export function decodeCopies(identity: Buffer, encoded: Buffer): Copy[] {
+/** The copies are views of `list` and `identity`. */
+export function decodeCopies(identity: Buffer, list: Buffer): Copy[] {
   const copies: Copy[] = []
-  let at = 0
-  const nextBytes = (): Buffer | null => {
-    const length = encoded.readInt32LE(at)
-    at += 4 + Math.max(length, 0)
-    return length < 0 ? null : encoded.subarray(at - length, at)
-  }
-  while (at < encoded.length) {
-    const partition = encoded.readUInt16LE(at)
-    const offset = encoded.readUIntLE(at + 2, 6)
-    const timestamp = encoded.readDoubleLE(at + 8)
-    at += 16
-    copies.push({ key: nextBytes() ?? identity, value: nextBytes(), partition, offset, timestamp })
+  const view = viewOf(list)
+  const bytesAt = (start: number, length: number) => (length < 0 ? null : list.subarray(start, start + length))
+  for (let at = 0; at < list.length; at = encoded.end(view, at)) {
+    copies.push({
+      key: bytesAt(at + encoded.KEY, encoded.keyLength(view, at)) ?? identity,
+      value: bytesAt(encoded.valueStart(view, at), encoded.valueLength(view, at)),
+      partition: encoded.partition(view, at),
+      offset: encoded.offset(view, at),
+      timestamp: encoded.timestamp(view, at),
+    })
   }
   return copies
 }

@@ -2,9 +2,9 @@ import type { Offsets } from '../../client/offsets.js'
 import { type Progress, scan } from '../../client/read/read-topic.js'
 import { RecordGroup } from '../../protocol/records.js'
 import { viewOf } from '../../protocol/wire.js'
+import { LastRecords } from '../../table/last-records.js'
 import type { CopyJob } from '../job.js'
 import { MAX_SURVEYS } from '../limits.js'
-import { LastRecords } from '../verify/last-records.js'
 import type { Placer } from './placement.js'
 
 /**
@@ -33,7 +33,7 @@ export class Joiner {
     const isLoser = !this.#put(group, i, partition)
     if (isLoser && !tracked.isMarked) this.#marked.push(Buffer.from(tracked.index.key()))
     tracked.isMarked = isLoser
-    tracked.tidy()
+    tracked.index.tidy()
     return true
   }
 
@@ -50,7 +50,7 @@ export class Joiner {
       group.view = index.view
       group.recordStart[0] = group.keyStart[0] = index.keyStart
       group.keyLength[0] = index.keyLength
-      group.recordEnd[0] = index.valueStart + index.valueLength
+      group.recordEnd[0] = index.valueStart + tracked.payloadLength
       group.timestamp[0] = index.timestamp
       write(group, 0)
     }
@@ -77,7 +77,7 @@ export class Joiner {
       for (let i = 0; i < group.count && group.offset[i] < position; i++) {
         if (group.keyLength[i] >= 0 && this.#find(group, i)) this.#put(group, i, partition)
       }
-      tracked.tidy()
+      tracked.index.tidy()
     })
   }
 

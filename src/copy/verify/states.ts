@@ -7,9 +7,9 @@ import type { Offsets } from '../../client/offsets.js'
 import { type Progress, type ReadTopicOptions, readTopic } from '../../client/read/read-topic.js'
 import { KeyShare } from '../../keys/key-share.js'
 import type { RecordGroup } from '../../protocol/records.js'
+import { LastRecords } from '../../table/last-records.js'
 import { ENTRY_OVERHEAD_BYTES, STATE_BYTES } from '../limits.js'
 import { Fingerprints } from './fingerprints.js'
-import { LastRecords } from './last-records.js'
 
 const FINGERPRINT_BYTES = 8
 
@@ -72,14 +72,14 @@ export class FingerprintedState extends LastRecords {
     index.forEach(() => {
       if (keys.covers(index.view, index.keyStart, index.keyLength)) return
       this.bytes -= index.keyLength + ENTRY_OVERHEAD_BYTES
-      this.remove()
+      index.remove()
     })
   }
 
   /** Keeps the memory for the next keys. Left to the garbage collector, it would be held several times over. */
   empty(): Promise<void> {
     this.recordCount = this.recordSum = this.bytes = 0
-    return paced(this.index.scan(() => this.remove()))
+    return paced(this.index.scan(() => this.index.remove()))
   }
 }
 

@@ -125,7 +125,7 @@ class Judge {
       return undefined
     }
     // Events are merged and never written again, so any partition's last may end last.
-    if (!config.compact && source.loserPayloads().some((payload) => payload.equals(index.value()))) return undefined
+    if (!config.compact && source.copies().some(({ key: payload }) => payload.equals(index.value()))) return undefined
     // Retention can take a split key's winner from the source, and leave an older record in another partition.
     if (mayHaveExpired && index.timestamp > source.index.timestamp) return 'expired'
     return !source.isLive ? 'extra' : copy.isLive ? 'different' : 'missing'

@@ -84,9 +84,8 @@ export async function fileKeys(file: string | Readable, options: FileKeysOptions
   }
   const census = new KeyCensus(tally)
   await tally.forEach(() => {
-    const isLive = kindIn(tally.note(0)) !== ValueKind.Tombstone
-    if (isLive) partitions[tally.partition(0)].liveKeys += tally.scale
-    census.visit(0, isLive)
+    if (kindIn(tally.note) !== ValueKind.Tombstone) partitions[tally.index.partition].liveKeys += tally.scale
+    census.visit()
   }, signal)
   const scan: KeyScan = {
     ...census.result(),

@@ -73,9 +73,7 @@ export class Candidates {
     const spreads: CandidateSpread[] = []
     for (const { field, tally, records } of this.#fields) {
       const census = new KeyCensus(tally)
-      await tally.forEach(() => {
-        census.visit(0, true)
-      }, signal)
+      await tally.forEach(() => void census.visit(), signal)
       const spread = census.result()
       spreads.push({ ...spread, keys: Math.min(spread.keys, records), field, records, isEstimate: tally.scale > 1 })
     }

@@ -58,17 +58,17 @@ export class KeyEvidence {
     this.#variants = new VariantFinder(tally, keyFormat)
   }
 
-  /** Takes the tally's current key, whose copy number `winner` wins. */
-  visit(winner: number, splitCopies: TalliedCopy[] | undefined): void {
+  /** Takes the tally's current key, whose winner is in front. */
+  visit(splitCopies: TalliedCopy[] | undefined): void {
     const tally = this.#tally
-    const kind = kindIn(tally.note(winner))
+    const kind = kindIn(tally.note)
     this.#variants.visit()
     if (splitCopies) this.#addSplit(splitCopies)
     if (kind === ValueKind.Tombstone) return
-    if (kind !== ValueKind.Other) addCase(this.#liveByKind[kind], tally.scale, () => this.#example(winner))
-    const timestamp = tally.timestamp(winner)
+    if (kind !== ValueKind.Other) addCase(this.#liveByKind[kind], tally.scale, () => this.#example())
+    const { timestamp } = tally.index
     if (timestamp >= 0 && timestamp < (this.#oldestLive?.timestamp ?? Number.POSITIVE_INFINITY)) {
-      this.#oldestLive = { ...this.#example(winner), timestamp }
+      this.#oldestLive = { ...this.#example(), timestamp }
     }
   }
 
@@ -91,8 +91,8 @@ export class KeyEvidence {
     this.#sampledBytes += copies.length * copies[0].key.length
   }
 
-  #example(copy: number): RecordExample {
-    const tally = this.#tally
-    return { key: Buffer.from(tally.index.key()), partition: tally.partition(copy), offset: tally.offset(copy) }
+  #example(): RecordExample {
+    const { index } = this.#tally
+    return { key: Buffer.from(index.key()), partition: index.partition, offset: index.offset }
   }
 }

@@ -1,6 +1,7 @@
 import { HOT_KEYS, KEY_LIST_BYTES, SAMPLE_KEYS } from '../limits.js'
 import type { CountedKey } from './heavy-hitters.js'
 import type { KeyTally } from './key-tally.js'
+import { kindIn, ValueKind } from './value-kind.js'
 
 export interface SampledKey extends CountedKey {
   /** Of its last record. In a split key, of the one that wins. */
@@ -31,12 +32,11 @@ export class KeyCensus {
     this.#tally = tally
   }
 
-  /** Takes the tally's current key, for which `copy` speaks. */
-  visit(copy: number, isLive: boolean): void {
-    const tally = this.#tally
-    const { records, index } = tally
+  /** Takes the tally's current key, for which the record in front speaks. */
+  visit(): void {
+    const { records, index, note } = this.#tally
     if (records > this.#hotFloor) {
-      this.#hot.push({ key: index.key(), partition: tally.partition(copy), records })
+      this.#hot.push({ key: index.key(), partition: index.partition, records })
       if (this.#hot.length === 2 * HOT_KEYS) {
         this.#hot = this.#hot.sort((a, b) => b.records - a.records).slice(0, HOT_KEYS)
         this.#hotFloor = this.#hot[HOT_KEYS - 1].records
@@ -44,14 +44,9 @@ export class KeyCensus {
     }
     if (this.#sample.length === SAMPLE_KEYS || this.#sampleBytes > KEY_LIST_BYTES) return
     this.#sampleBytes += index.keyLength
-    this.#sample.push({
-      key: Buffer.from(index.key()),
-      partition: tally.partition(copy),
-      records,
-      offset: tally.offset(copy),
-      timestamp: tally.timestamp(copy),
-      isLive,
-    })
+    const { partition, offset, timestamp } = index
+    const isLive = kindIn(note) !== ValueKind.Tombstone
+    this.#sample.push({ key: Buffer.from(index.key()), partition, records, offset, timestamp, isLive })
   }
 
   result(): KeySpread {

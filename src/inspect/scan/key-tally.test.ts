@@ -19,7 +19,7 @@ test('a key has its last record in each partition, in whatever order the partiti
     for (const [key, copies] of model) {
       expect(tally.seek(Buffer.from(`key-${key}`))).toBe(true)
       expect(tally.records).toBe(writes.filter((write) => write.key === key).length)
-      expect(tally.copyCount).toBe(copies.size)
+      expect(tally.copies().length).toBe(copies.size)
       const found = tally
         .copies()
         .map(({ partition, offset, timestamp, note }) => [partition, { offset, timestamp, note }])

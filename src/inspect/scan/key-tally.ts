@@ -1,33 +1,22 @@
 import { Pacer } from '../../base/async.js'
-import { copyBytes } from '../../base/copy-bytes.js'
 import * as entry from '../../keys/entry.js'
-import { type KeyColumns, KeyIndex } from '../../keys/key-index.js'
+import type { KeyColumns, KeyIndex } from '../../keys/key-index.js'
 import { viewOf } from '../../protocol/wire.js'
 import type { Copy } from '../../table/copies.js'
+import { LastRecords } from '../../table/last-records.js'
 import { HOT_KEYS, KEY_BUDGET_BYTES, KEY_LIST_BYTES } from '../limits.js'
 import { type CountedKey, HeavyHitters } from './heavy-hitters.js'
 import { kindIn, ValueKind } from './value-kind.js'
 
-/**
- * A key has one of these copies for each partition that holds it: its last record there, and their number. They make up
- * the entry's value, but for the start of the first, which lies in the index's own fields. That keeps the usual entry
- * within one line of the processor's cache, or nearly. They have one size, and change in place: with a table's
- * `encodeCopies`, a record of a split key would take twice as long.
- */
-const OFFSET_LOW = 0
-const OFFSET_HIGH = 4
-const PARTITION = 6
-const TIMESTAMP = 8
-const RECORDS = 16
-const NOTE = 20
-const COPY_BYTES = 24
-const FIRST_COPY_BYTES = COPY_BYTES - RECORDS
+/** A last record's payload. Only the one in front has the key's number of records. */
+const RECORDS = 0
+const NOTE = 4
+const PAYLOAD_BYTES = 8
 
 /** The index's header and slots, and padding. */
 const ENTRY_OVERHEAD_BYTES = 44
 const SLACK = 1.125
 const MAX_COUNT = 2 ** 32 - 1
-const TWO_32 = 2 ** 32
 const SOME_VALUE = Buffer.alloc(0)
 
 export interface TallyColumns extends KeyColumns {
@@ -53,14 +42,16 @@ export class Replacements {
 }
 
 /**
- * Each key's last record and number of records, by partition, in bounded memory. Past its budget it keeps only the keys
+ * Each key's number of records and last record by partition, in bounded memory. Past its budget it keeps only the keys
  * whose hash ends in ever more zeros, so that it still has the whole history of each key that it holds. The others go
  * to a sketch that finds the hot ones. Like `KeyIndex` it is a cursor: the accessors speak of the current key.
  */
 export class KeyTally {
   /** One key in this many is held. */
   scale = 1
-  readonly index = new KeyIndex()
+  readonly #last = new LastRecords()
+  /** Its fields are those of the record in front: the last one added, or the one that `turnTo` chose. */
+  readonly index: KeyIndex = this.#last.index
   readonly #budgetBytes: number
   readonly #pace: Pace
   readonly #replacements: Replacements[] = []
@@ -99,14 +90,14 @@ export class KeyTally {
         this.#sketch?.add(hashes[i], view, keyStart[i], length, partition, 1)
         continue
       }
-      if (!index.seek(hashes[i], view, keyStart[i], length)) this.#insert(view, keyStart[i], length, partition)
-      else if (index.partition !== partition) this.#putFirst(partition)
+      let replaces = index.seek(hashes[i], view, keyStart[i], length)
+      if (!replaces) this.#insert(view, keyStart[i], length, partition)
+      else if (index.partition !== partition) replaces = this.turnTo(partition)
       // On the page itself: the index's accessors would put each offset and timestamp on the heap.
       const page = index.view
       const header = index.keyStart - entry.HEADER_BYTES
-      const at = index.keyStart + length - RECORDS
-      const records = page.getUint32(at + RECORDS, true)
-      if (records > 0) {
+      const at = index.keyStart + length
+      if (replaces) {
         const replacedMs = page.getFloat64(header + entry.TIMESTAMP, true)
         replacements.first ??= { key: Buffer.from(index.key()), offset: offset[i] }
         // A record without a timestamp has -1.
@@ -115,6 +106,7 @@ export class KeyTally {
       }
       entry.writeOffset(page, header, offset[i])
       page.setFloat64(header + entry.TIMESTAMP, timestamp[i], true)
+      const records = page.getUint32(at + RECORDS, true)
       if (records < MAX_COUNT) page.setUint32(at + RECORDS, records + 1, true)
       page.setInt32(at + NOTE, notes[i], true)
     }
@@ -146,7 +138,7 @@ export class KeyTally {
         const { view, keyStart, keyLength } = index
         const hash = index.hash(view, keyStart, keyLength)
         if ((hash & (this.scale - 1)) === 0) return
-        this.#sketch?.add(hash, view, keyStart, keyLength, this.partition(0), this.records)
+        this.#sketch?.add(hash, view, keyStart, keyLength, index.partition, this.records)
         this.#bytes -= ENTRY_OVERHEAD_BYTES + keyLength + index.valueLength
         index.remove()
       }, signal)
@@ -184,85 +176,50 @@ export class KeyTally {
       .map((hot) => ({ ...hot, key: Buffer.from(hot.key) }))
   }
 
-  /** The number of partitions that have the key. The accessors below take one of them. */
-  get copyCount(): number {
-    return (this.index.valueLength + RECORDS) / COPY_BYTES
+  get isSplit(): boolean {
+    return this.#last.isSplit
   }
 
   get records(): number {
-    let records = 0
-    for (let copy = this.copyCount - 1; copy >= 0; copy--) {
-      records += this.index.view.getUint32(this.#at(copy) + RECORDS, true)
-    }
-    return records
+    return this.index.view.getUint32(this.index.valueStart + RECORDS, true)
   }
 
-  partition(copy: number): number {
-    return copy === 0 ? this.index.partition : this.index.view.getUint16(this.#at(copy) + PARTITION, true)
+  /** Of the record in front. */
+  get note(): number {
+    return this.index.view.getInt32(this.index.valueStart + NOTE, true)
   }
 
-  offset(copy: number): number {
-    if (copy === 0) return this.index.offset
-    const { view } = this.index
-    const at = this.#at(copy)
-    return view.getUint16(at + OFFSET_HIGH, true) * TWO_32 + view.getUint32(at + OFFSET_LOW, true)
-  }
-
-  timestamp(copy: number): number {
-    return copy === 0 ? this.index.timestamp : this.index.view.getFloat64(this.#at(copy) + TIMESTAMP, true)
-  }
-
-  note(copy: number): number {
-    return this.index.view.getInt32(this.#at(copy) + NOTE, true)
-  }
-
-  /** Their key is a view, good until the tally changes. */
+  /** One for each partition that has the key. Their key is a view, good until the tally changes. */
   copies(): TalliedCopy[] {
     const key = this.index.key()
-    const copies: TalliedCopy[] = []
-    for (let copy = 0; copy < this.copyCount; copy++) {
-      const note = this.note(copy)
-      const value = kindIn(note) === ValueKind.Tombstone ? null : SOME_VALUE
-      const partition = this.partition(copy)
-      copies.push({ key, value, partition, offset: this.offset(copy), timestamp: this.timestamp(copy), note })
-    }
-    return copies
+    return this.#last.copies().map(({ key: payload, partition, offset, timestamp }) => {
+      const note = payload.readInt32LE(NOTE)
+      return {
+        key,
+        value: kindIn(note) === ValueKind.Tombstone ? null : SOME_VALUE,
+        partition,
+        offset,
+        timestamp,
+        note,
+      }
+    })
   }
 
-  #at(copy: number): number {
-    return this.index.valueStart - RECORDS + copy * COPY_BYTES
+  /** Brings the key's record in another partition to the front. False if it had none there. */
+  turnTo(partition: number): boolean {
+    const { index, records } = this
+    this.#bytes -= index.valueLength
+    const isHeld = this.#last.turnTo(partition, PAYLOAD_BYTES)
+    this.#bytes += index.valueLength
+    index.view.setUint32(index.valueStart + RECORDS, records, true)
+    return isHeld
   }
 
   #insert(view: DataView, start: number, length: number, partition: number): void {
     const { index } = this
-    index.insert(view, start, length, FIRST_COPY_BYTES)
+    index.insert(view, start, length, PAYLOAD_BYTES)
     index.partition = partition
-    index.view.setUint32(index.keyStart + length, 0, true)
-    this.#bytes += ENTRY_OVERHEAD_BYTES + length + FIRST_COPY_BYTES
-  }
-
-  /** Swaps the first copy with that partition's, or a new one. Its offset and note are about to be written anew. */
-  #putFirst(partition: number): void {
-    const { index, copyCount } = this
-    const { partition: held, offset, timestamp, view: page, valueStart, valueLength } = index
-    let copy = 1
-    while (copy < copyCount && this.partition(copy) !== partition) copy++
-    const records = copy < copyCount ? page.getUint32(this.#at(copy) + RECORDS, true) : 0
-    if (copy < copyCount) index.timestamp = this.timestamp(copy)
-    else {
-      // Freeing a block overwrites only its header, so the old copies can still be read.
-      index.resizeValue(valueLength + COPY_BYTES)
-      copyBytes(page, valueStart, index.view, index.valueStart, valueLength)
-      this.#bytes += COPY_BYTES
-    }
-    const { view } = index
-    const at = this.#at(copy)
-    view.setUint32(at + OFFSET_LOW, offset >>> 0, true)
-    view.setUint16(at + OFFSET_HIGH, (offset / TWO_32) | 0, true)
-    view.setUint16(at + PARTITION, held, true)
-    view.setFloat64(at + TIMESTAMP, timestamp, true)
-    copyBytes(view, index.valueStart, view, at + RECORDS, FIRST_COPY_BYTES)
-    view.setUint32(index.valueStart, records, true)
-    index.partition = partition
+    index.view.setUint32(index.keyStart + length + RECORDS, 0, true)
+    this.#bytes += ENTRY_OVERHEAD_BYTES + length + PAYLOAD_BYTES
   }
 }

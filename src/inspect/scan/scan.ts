@@ -11,7 +11,7 @@ import { winnerOf } from '../../table/copies.js'
 import { DEFAULT_MAP_BUCKETS, MAX_MAP_BUCKETS } from '../limits.js'
 import { KeyEvidence, RecordEvidence } from './evidence.js'
 import { KeyCensus } from './key-census.js'
-import { KeyTally, type Pace } from './key-tally.js'
+import { KeyTally, type Pace, type TalliedCopy } from './key-tally.js'
 import { PartitionTally } from './partition-tally.js'
 import { ReadSoFar } from './read-so-far.js'
 import type { LogCounts, PartitionScan, TopicScan } from './types.js'
@@ -112,8 +112,15 @@ class Scanner {
     let surplusValues = 0
     let surplusCopies = 0
     await keys.forEach(() => {
-      surplusCopies += keys.copyCount - 1
-      surplusValues += this.#visitKey(census, ofKeys)
+      const copies = keys.isSplit ? keys.copies() : undefined
+      if (copies) {
+        surplusCopies += copies.length - 1
+        surplusValues += this.#setLosersAside(copies)
+      }
+      const { partition, offset } = keys.index
+      this.#addLastRecord(partition, offset, keys.note)
+      census.visit()
+      ofKeys?.visit(copies)
     }, signal)
     const spread = census.result()
     const repeating = new Set(spread.hotKeys.filter(({ records }) => records > 1).map(({ partition }) => partition))
@@ -154,23 +161,17 @@ class Scanner {
     this.#evidence?.takeGroup(group, partition, hashes)
   }
 
-  /** Returns how many of the current key's values a table would not show. Only a split key has any. */
-  #visitKey(census: KeyCensus, evidence: KeyEvidence | undefined): number {
-    const keys = this.#keys
-    const { copyCount } = keys
-    let values = 0
-    for (let copy = 0; copy < copyCount; copy++) {
-      const note = keys.note(copy)
-      const isTombstone = kindIn(note) === ValueKind.Tombstone
-      if (!isTombstone) values++
-      this.#partitions[keys.partition(copy)].addLastRecord(keys.offset(copy), isTombstone, payloadIn(note))
-    }
-    const copies = copyCount > 1 ? keys.copies() : undefined
-    const winner = copies ? (copies as unknown[]).indexOf(winnerOf(copies)) : 0
-    const isLive = kindIn(keys.note(winner)) !== ValueKind.Tombstone
-    census.visit(winner, isLive)
-    evidence?.visit(winner, copies)
-    return isLive ? values - 1 : values
+  /** Leaves a split key's winner in front. Returns how many of its values a table would not show. */
+  #setLosersAside(copies: TalliedCopy[]): number {
+    const winner = winnerOf(copies) as TalliedCopy
+    if (winner !== copies[0]) this.#keys.turnTo(winner.partition)
+    const losers = copies.filter((copy) => copy !== winner)
+    for (const { partition, offset, note } of losers) this.#addLastRecord(partition, offset, note)
+    return losers.filter(({ value }) => value).length
+  }
+
+  #addLastRecord(partition: number, offset: number, note: number): void {
+    this.#partitions[partition].addLastRecord(offset, kindIn(note) === ValueKind.Tombstone, payloadIn(note))
   }
 }
 

@@ -14,13 +14,11 @@ import {
 } from '../../keys/entry.js'
 import { GROUP_SIZE, RecordGroup } from '../../protocol/records.js'
 import { viewOf } from '../../protocol/wire.js'
-import { COPY_HEADER_BYTES, type Copy, encodeCopies } from '../copies.js'
+import { type Copy, encodeCopies } from '../copies.js'
+import * as encoded from '../encoded-copy.js'
 import { LISTED } from '../stores/listed-entry.js'
 import { damaged } from './errors.js'
 import type { PieceAt } from './read.js'
-
-/** In a list of one copy: where its key's length stands. */
-const LISTED_KEY_LENGTH = 16
 
 /** Without padding. A key that the log spells otherwise than its identity has its record as a list of one copy. */
 export function encodeEntry(identity: Buffer, winner: Copy): Buffer {
@@ -86,19 +84,19 @@ export class EntryGroup extends RecordGroup {
   #parseListed(i: number, partition: number): boolean {
     const { view, keyStart, keyLength, valueStart, valueLength, offset, timestamp } = this
     const list = valueStart[i]
-    const room = valueLength[i] - COPY_HEADER_BYTES
+    const room = valueLength[i] - encoded.COPY_HEADER_BYTES
     if (room < 0) return false
-    const keyBytes = view.getInt32(list + LISTED_KEY_LENGTH, true)
+    const keyBytes = encoded.keyLength(view, list)
     if (keyBytes < 0 || keyBytes > room) return false
-    keyStart[i] = list + LISTED_KEY_LENGTH + 4
+    keyStart[i] = list + encoded.KEY
     keyLength[i] = keyBytes
-    valueStart[i] = list + COPY_HEADER_BYTES + keyBytes
+    valueStart[i] = encoded.valueStart(view, list)
     valueLength[i] = room - keyBytes
     return (
-      view.getInt32(valueStart[i] - 4, true) === valueLength[i] &&
-      view.getUint16(list, true) === partition &&
-      view.getUint32(list + 2, true) + view.getUint16(list + 6, true) * 2 ** 32 === offset[i] &&
-      view.getFloat64(list + 8, true) === timestamp[i]
+      encoded.valueLength(view, list) === valueLength[i] &&
+      encoded.partition(view, list) === partition &&
+      encoded.offset(view, list) === offset[i] &&
+      encoded.timestamp(view, list) === timestamp[i]
     )
   }
 }

@@ -2,7 +2,6 @@ import { Pacer } from '../../base/async.js'
 import { KeyIndex } from '../../keys/key-index.js'
 import type { RecordGroup } from '../../protocol/records.js'
 import {
-  COPY_HEADER_BYTES,
   type Copy,
   copyAt,
   detach,
@@ -13,6 +12,7 @@ import {
   winnerOf,
   withCopy,
 } from '../copies.js'
+import { COPY_HEADER_BYTES } from '../encoded-copy.js'
 import type { Identities } from '../intake/identities.js'
 import type { Indexes } from '../query/indexes.js'
 import {

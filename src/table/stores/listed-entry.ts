@@ -1,5 +1,7 @@
 // The entry of a key that is not its own identity, and has one copy. These functions work on the page of the entry that
 // an index points at, since its accessors would cost too much for each record.
+import { copyBytes } from '../../base/copy-bytes.js'
+import { sameBytes } from '../../keys/bytes.js'
 import {
   FLAG_SHIFT,
   HEADER_BYTES,
@@ -13,10 +15,15 @@ import {
 } from '../../keys/entry.js'
 import type { KeyIndex } from '../../keys/key-index.js'
 import type { RecordGroup } from '../../protocol/records.js'
-import { isOnlyCopy, isReplacedBy, writeOnlyCopy } from '../copies.js'
+import * as encoded from '../encoded-copy.js'
 
 /** The entry's value is a list of copies. Otherwise the entry is the key's only copy, spelled as its identity. */
 export const LISTED = 2
+
+/** Whether the list at `at` is one copy, whose key is not its identity. */
+function isOnlyCopy(view: DataView, at: number, length: number): boolean {
+  return encoded.keyLength(view, at) >= 0 && encoded.end(view, at) === at + length
+}
 
 /** Whether the entry has one copy, which is a value. */
 export function hasOneValue({ flags, view, valueStart, valueLength }: KeyIndex): boolean {
@@ -36,7 +43,9 @@ export function hasOnlyCopyLike(
   return (
     ((word >>> FLAG_SHIFT) & LISTED) !== 0 &&
     isOnlyCopy(view, list, view.getInt32(at + VALUE_LENGTH, true)) &&
-    isReplacedBy(view, list, partition, group, i)
+    encoded.partition(view, list) === partition &&
+    encoded.keyLength(view, list) === group.keyLength[i] &&
+    sameBytes(view, list + encoded.KEY, group.view, group.keyStart[i], group.keyLength[i])
   )
 }
 
@@ -50,6 +59,10 @@ export function stampOnlyCopy({ view, keyStart }: KeyIndex, partition: number, g
   view.setUint16(at + PARTITION, partition, true)
   writeOffset(view, at, group.offset[i])
   view.setFloat64(at + TIMESTAMP, group.timestamp[i], true)
-  writeOnlyCopy(view, keyStart + keyLength, partition, group, i)
+  const list = keyStart + keyLength
+  encoded.writePlace(view, list, partition, group.offset[i], group.timestamp[i])
+  const valueStart = encoded.writeLengths(view, list, group.keyLength[i], group.valueLength[i])
+  copyBytes(group.view, group.keyStart[i], view, list + encoded.KEY, group.keyLength[i])
+  copyBytes(group.view, group.valueStart[i], view, valueStart, group.valueLength[i])
   return dead - ((word >>> FLAG_SHIFT) & TOMBSTONE)
 }

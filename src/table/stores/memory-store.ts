@@ -6,7 +6,6 @@ import { MemorySortedSet } from '../../keys/sorted-set.js'
 import type { RecordGroup } from '../../protocol/records.js'
 import { viewOf } from '../../protocol/wire.js'
 import {
-  COPY_HEADER_BYTES,
   type Copy,
   copyAt,
   decodeCopies,
@@ -17,6 +16,7 @@ import {
   winnerOf,
   withCopy,
 } from '../copies.js'
+import { COPY_HEADER_BYTES } from '../encoded-copy.js'
 import type { Identities } from '../intake/identities.js'
 import type { Indexes } from '../query/indexes.js'
 import { type ChangeListener, type Checkpoint, isSpent, type Store } from '../store.js'

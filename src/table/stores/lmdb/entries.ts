@@ -5,7 +5,8 @@ import { copyBytes } from '../../../base/copy-bytes.js'
 import { hashBytes } from '../../../keys/bytes.js'
 import type { KeyIndex } from '../../../keys/key-index.js'
 import { viewOf } from '../../../protocol/wire.js'
-import { COPY_HEADER_BYTES, type Copy, decodeCopies, encodeCopies, type KeyEntry } from '../../copies.js'
+import { type Copy, decodeCopies, encodeCopies, type KeyEntry } from '../../copies.js'
+import { COPY_HEADER_BYTES, writeLengths, writePlace } from '../../encoded-copy.js'
 import { LMDB_DIRECT_VALUE_BYTES, LMDB_INLINE_KEY_BYTES } from '../limits.js'
 
 /** The hash, and a byte that says whether a digest follows. */
@@ -82,18 +83,13 @@ export function keyAt({ view, keyStart, keyLength }: KeyIndex, hash: number): Bu
 /** As `encodeEntry` for one value, straight from an index. It lasts until the next call. */
 export function entryAt(index: KeyIndex): Buffer {
   const { view } = entryScratch
-  const { offset, valueLength } = index
+  const { valueLength } = index
   if (index.flags !== 0) {
     // Its key is not its identity, so the index has it encoded already.
     copyBytes(index.view, index.valueStart, view, 0, valueLength)
     return entryScratch.first(valueLength)
   }
-  view.setUint16(0, index.partition, true)
-  view.setUint32(2, offset >>> 0, true)
-  view.setUint16(6, offset / 2 ** 32, true)
-  view.setFloat64(8, index.timestamp, true)
-  view.setInt32(16, -1, true)
-  view.setInt32(20, valueLength, true)
-  copyBytes(index.view, index.valueStart, view, COPY_HEADER_BYTES, valueLength)
+  writePlace(view, 0, index.partition, index.offset, index.timestamp)
+  copyBytes(index.view, index.valueStart, view, writeLengths(view, 0, -1, valueLength), valueLength)
   return entryScratch.first(COPY_HEADER_BYTES + valueLength)
 }
