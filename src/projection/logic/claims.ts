@@ -7,6 +7,7 @@ import type { Stores } from './logic.js'
 import {
   isNewer,
   LONG_AGO,
+  MAX_OFFSET,
   nameOf,
   outranks,
   type Share,
@@ -50,8 +51,9 @@ export class Claims {
     this.#identityOf = identityOf
   }
 
-  async load(): Promise<void> {
+  async load(isMoved: boolean): Promise<void> {
     await this.#upgrade()
+    if (isMoved) await this.shares.leaveSource()
     await this.shares.scan((name, share) => {
       if (share.value === undefined) this.#winners.set(share.key, name)
       else this.#changeLosers('add', name, share)
@@ -149,7 +151,7 @@ export class Claims {
   #elect(key: Buffer, former?: { name: Buffer; share: Share }): void {
     let best = former && !sourceKeyOf(former.name) ? former : undefined
     const low = loserOf(key, 0)
-    for (let high = loserOf(key, 0xffff, 2 ** 48 - 1); ; ) {
+    for (let high = loserOf(key, 0xffff, MAX_OFFSET); ; ) {
       const [last] = this.#losers.page(low, high, true, 1)
       if (!last) break
       const name = last.subarray(4 + key.length + PLACE_BYTES)

@@ -27,9 +27,10 @@ function openGroups(functions: Functions, codecs: UserCodecs, { state: totals, l
   const groups = new KeyMap()
   const keyOf = codecs.sourceIdentity
 
-  function start(): Promise<void> {
+  async function start(isMoved: boolean): Promise<void> {
     const { sourceValue } = codecs
-    return shares.scan((_, { key, value }) => {
+    if (isMoved) await shares.leaveSource()
+    await shares.scan((_, { key, value }) => {
       groups.addToCount(key, 1)
       return value && sourceValue.prepareDecode?.(value, 0, value.length)
     })

@@ -29,9 +29,9 @@ export interface Applied {
 }
 
 /**
- * Whether a replay lacks what the key gave. `place` is that of the record which gave it, if known. Where that may have
- * expired, nothing shows whether the key was deleted, and it throws unless both are to go: on a compacted source, or if
- * the user says so.
+ * Whether a replay lacks what the key gave. `place` is that of the record which gave it, if known. A former source's
+ * is in none of this one's partitions. Where the record may have expired, nothing shows whether the key was deleted, and
+ * it throws unless both are to go: on a compacted source, or if the user says so.
  */
 export type IsGone = (key: Buffer, place?: Applied) => boolean
 
@@ -49,8 +49,8 @@ export interface Repairable {
 
 export interface Applier {
   readonly repairable?: Repairable
-  /** Called once, before the first record. */
-  start?(): Promise<void>
+  /** Called once, before the first record. `isMoved`: the places in the ledger are those of a former source. */
+  start?(isMoved: boolean): Promise<void>
   apply(record: Cursor): Outcome
   /** The record has failed, and goes to the dead-letter topic. */
   setAside?(record: Cursor): Outcome

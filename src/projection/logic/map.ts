@@ -131,5 +131,5 @@ function openMap(map: MapFunction, codecs: UserCodecs, stores: Stores, readsStat
   }
 
   const repairable = { keyOf: codecs.sourceIdentity, reflects, dropMissing, applyAgain: apply }
-  return { start: () => claims.load(), apply, setAside, forgetBelow, repairable }
+  return { start: (isMoved) => claims.load(isMoved), apply, setAside, forgetBelow, repairable }
 }

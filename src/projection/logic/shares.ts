@@ -42,6 +42,10 @@ export const sourceKeyOf = (name: Buffer): Buffer | undefined => (name[0] === CL
 /** For a value that its source key gave while it kept its key, which needs no claim. It loses to any other. */
 export const LONG_AGO: SourcePosition = { partition: 0xfffe, offset: 0, timestamp: Number.NEGATIVE_INFINITY }
 
+/** For a record of a former source. It loses to any of the present one. Its timestamp stands in for its offset. */
+const FORMER = { partition: 0xfffd, timestamp: Number.MIN_SAFE_INTEGER }
+export const MAX_OFFSET = 2 ** 48 - 1
+
 export const hasPlace = ({ partition }: Share): boolean => partition !== LONG_AGO.partition
 
 export function isFrom({ partition, offset }: Share, record: Cursor): boolean {
@@ -129,6 +133,18 @@ export class Shares {
     return this.#ledger.scan((name, encoded) =>
       name[0] === CLAIMED || name[0] === UNCLAIMED ? visit(name, decode(encoded)) : undefined,
     )
+  }
+
+  /** The source has been repartitioned, so the places can't be compared with those of the records to come. */
+  leaveSource(): Promise<void> {
+    const ledger = this.#ledger
+    return this.scan((name, { partition, timestamp }) => {
+      if (partition >= FORMER.partition) return
+      const offset = Math.min(Math.max(0, timestamp), MAX_OFFSET)
+      ledger.seek(name)
+      writePlace(ledger.entry.view, ledger.entry.valueStart, { ...FORMER, offset })
+      ledger.noteChange()
+    })
   }
 
   /** The names of those whose source keys have not survived. */

@@ -10,6 +10,7 @@ import { MemoryStore } from '../../table/stores/memory-store.js'
 import { deletesUnknown, recordFailed } from '../errors.js'
 import type { ProjectionJob } from '../job.js'
 import { type Applied, type Repairable, visitGroup } from '../logic/logic.js'
+import { wasLostBeforeCopy } from '../resume/lost-history.js'
 import { scanSource } from '../run/source.js'
 
 /** A noted record has one of these in place of its value. */
@@ -52,13 +53,19 @@ export class SourceKeys implements Repair {
 
   async finish(stretches: ReadonlyMap<number, Stretch>): Promise<void> {
     const { from, partialHistory, followsState } = this.#job
-    const hasAnyExpired = [...stretches.values()].some(({ start }) => start > 0)
+    const cluster = this.#cluster
+    const dropsExpired = followsState || partialHistory
+    const hasAnyExpired =
+      [...stretches.values()].some(({ start }) => start > 0) ||
+      (!dropsExpired && (await wasLostBeforeCopy(cluster, this.#job, await cluster.topic(from), cluster.closed)))
     await this.#repairable.dropMissing((key, place) => {
       const copies = this.#copiesOf(key)
       const winner = liveWinnerOf(copies)
-      if (winner?.value?.length === 0 && (!place || reach(copies, place))) return false
-      const mayHaveExpired = place ? place.offset < (stretches.get(place.partition)?.start ?? 0) : hasAnyExpired
-      if (mayHaveExpired && !followsState && !partialHistory) throw deletesUnknown(from)
+      const stretch = place && stretches.get(place.partition)
+      if (winner?.value?.length === 0 && (!stretch || reach(copies, place))) return false
+      // Of a former source's key, the repartition has copied the last record or none.
+      const mayHaveExpired = stretch ? place.offset < stretch.start : hasAnyExpired && !(place && winner)
+      if (mayHaveExpired && !dropsExpired) throw deletesUnknown(from)
       if (winner) this.#markDue(winner)
       return true
     })

@@ -46,6 +46,9 @@ export function movedBookmark(group: string, metadata: string, note: string): st
   return JSON.stringify({ keyfold: format, kind, layout, targetId, targetPartitions, ledgerId, note })
 }
 
+/** Whether it is from `movedBookmark`, so that the ledger's partitions and offsets are those of another topic. */
+export const isMoved = ({ format, sourceId }: Bookmark): boolean => format !== undefined && sourceId === undefined
+
 /** An offset that an operator has set with Kafka's tools comes without facts, and is taken at its word. */
 function decodeFacts(group: string, metadata: string): Omit<Bookmark, 'position'> & { position?: string } {
   if (!isBookmark(metadata)) return {}

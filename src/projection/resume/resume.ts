@@ -6,7 +6,7 @@ import type { Position } from '../../client/read/position.js'
 import { checkPositions } from '../../client/read/scan.js'
 import { expiredKept, REBUILD_REMEDY } from '../errors.js'
 import type { ProjectionJob, Topology } from '../job.js'
-import type { Bookmark } from './bookmark.js'
+import { type Bookmark, isMoved } from './bookmark.js'
 
 export interface Resumption {
   /** A partition without one is read from its start. */
@@ -14,6 +14,8 @@ export interface Resumption {
   since: Map<number, number>
   /** Nothing earlier counts, the ledger included. */
   isFresh: boolean
+  /** It is the first run on a repartitioned source. */
+  isMoved: boolean
 }
 
 export interface Restart {
@@ -68,9 +70,15 @@ export async function resume(
   const othersAreEmpty = [...targetEnds].every(([partition, end]) => end === 0 || partitions.includes(partition))
   if (objection && !(keys === 0 && (isWhole || isMissingOnly || othersAreEmpty))) throw objection
 
-  const resumption: Resumption = { positions: new Map(), since: new Map(), isFresh: objection !== undefined }
+  const isFresh = objection !== undefined
+  const resumption: Resumption = {
+    positions: new Map(),
+    since: new Map(),
+    isFresh,
+    isMoved: !isFresh && known.some(isMoved),
+  }
   for (const partition of partitions) {
-    const bookmark = resumption.isFresh ? undefined : bookmarks.get(partition)
+    const bookmark = isFresh ? undefined : bookmarks.get(partition)
     resumption.since.set(partition, bookmark?.since ?? logEnds.get(partition) ?? 0)
     // A `map` of that format kept expired keys, so its destination may be their only copy.
     if (bookmark?.format === 1 && logStarts.get(partition) && job.followsState && !job.partialHistory)

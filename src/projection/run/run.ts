@@ -105,13 +105,13 @@ async function relayRecords(
 ): Promise<RunEnd> {
   const { logic, follow, partialHistory } = job
   const { partitions, isShared } = plan
-  const { output, stores, ledgerId, since, positions: saved } = restored
+  const { output, stores, ledgerId, since, isMoved, positions: saved } = restored
   const { state, ledger } = stores
   const applier = logic.open(stores)
   const processor = new Processor(job, applier)
   const { repairable } = applier
   let repair: SourceKeys | undefined
-  await applier.start?.()
+  await applier.start?.(isMoved)
 
   /** A fold can't be repaired. */
   function onGap({ topic, partition, from }: Fetched): void {
@@ -215,6 +215,8 @@ async function relayRecords(
       )
     }
     await forgetExpired()
+    // The copy lacks what had expired, and its partitions may put the claims on a key in another order.
+    if (isMoved && job.followsState) source.suspectAll()
     if (plan.targets) source.aimAt(plan.targets)
     run.committed = source.positions
     plan.onStart(run)

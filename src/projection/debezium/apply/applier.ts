@@ -75,6 +75,10 @@ export class TableApplier implements Applier {
     if (!isDeepStrictEqual({ ...events.rows.types.all }, types)) this.#ledger.note({ types: events.rows.types.all })
   }
 
+  async start(isMoved: boolean): Promise<void> {
+    if (isMoved) await this.#ledger.leaveSource()
+  }
+
   apply(cursor: Cursor): Outcome {
     if (this.#lookAhead.isBusy) return 'wait'
     try {

@@ -6,7 +6,7 @@ import { MAX_TABLES } from '../limits.js'
 import type { Answers } from '../rows/column-types.js'
 import type { SavedTraits } from '../rows/traits.js'
 import type { ConnectorSnapshot } from './snapshots.js'
-import { afterStamp, decodeStamp, encodeStamp, type Stamp, UNNAMED } from './stamp.js'
+import { afterStamp, decodeStamp, encodeStamp, inFormerSource, type Stamp, UNNAMED } from './stamp.js'
 
 /** Format 1 had no version, and knew nothing of tables: all its facts and stamps are those of the unnamed one. */
 const FORMAT_VERSION = 2
@@ -42,11 +42,11 @@ export const isFactsKey = (bytes: Buffer, at: number): boolean => bytes[at] === 
 
 const factsKeyOf = (table: number): Buffer => Buffer.from(table === UNNAMED ? FACTS : FACTS + table)
 
-/** Fills in what the stamps of format 1 lack. */
-function parseFacts(text: string): TableFacts & TopicFacts {
+/** Fills in what the stamps of format 1 lack, and passes each stamp through `change`. */
+function parseFacts(text: string, change = (stamp: Stamp): Stamp => stamp): TableFacts & TopicFacts {
   const isStamp = (value: unknown): value is object => typeof value === 'object' && value !== null && 'sentMs' in value
   return JSON.parse(text, (name, value) =>
-    name !== 'types' && isStamp(value) ? { detail: '', row: 0, table: UNNAMED, ...value } : value,
+    name !== 'types' && isStamp(value) ? change({ detail: '', row: 0, table: UNNAMED, ...value } as Stamp) : value,
   )
 }
 
@@ -127,6 +127,17 @@ export class Ledger {
   meet(stamp: Stamp, row: Buffer = Buffer.alloc(0)): void {
     const key = movingKeyOf(stamp)
     this.#store.set(key, this.#store.seek(key) ? null : Buffer.concat([encodeStamp(stamp), row]))
+  }
+
+  /** The source has been repartitioned. All that the ledger knows of was sent before the records to come. */
+  async leaveSource(): Promise<void> {
+    await this.#store.scan((key, value) => {
+      if (isFactsKey(key, 0)) return
+      const stamp = inFormerSource(decodeStamp(viewOf(value), 0))
+      this.#store.set(key, Buffer.concat([encodeStamp(stamp), afterStamp(value)]))
+    })
+    for (const [table, facts] of this.#facts.entries())
+      this.noteOf(table, parseFacts(JSON.stringify(facts), inFormerSource))
   }
 
   /** Forgets deleted rows, and halves of key changes, that were sent before a time. */

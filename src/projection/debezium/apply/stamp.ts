@@ -38,8 +38,19 @@ export function numberOf(value: unknown): number {
 /** Negative if `a` is earlier, and 0 if that can't be told. */
 const orderOf = (a: number, b: number): number => (a === UNKNOWN || b === UNKNOWN ? 0 : Math.sign(a - b))
 
+/** Each repartition of the source takes this off a stamp's partition, which so stays apart from those of later sources. */
+const PARTITIONS_PER_SOURCE = 2 ** 16
+
+export const inFormerSource = (stamp: Stamp): Stamp => ({
+  ...stamp,
+  partition: stamp.partition - PARTITIONS_PER_SOURCE,
+})
+
+const sourceOf = ({ partition }: Stamp): number => Math.floor(partition / PARTITIONS_PER_SOURCE)
+
 export function sentOrder(a: Stamp, b: Stamp): number {
-  return Math.sign(a.partition === b.partition ? a.offset - b.offset : a.sentMs - b.sentMs)
+  if (a.partition === b.partition) return Math.sign(a.offset - b.offset)
+  return Math.sign(sourceOf(a) - sourceOf(b) || a.sentMs - b.sentMs)
 }
 
 export function logOrder(a: Stamp, b: Stamp): number {
