@@ -1,6 +1,14 @@
 // Drives the logic without a broker, so that thousands of orders of arrival can be tried.
 import { describe, expect, it } from 'vitest'
-import { change, changeLog, envelope, keyOf, PLACEHOLDER, truncate } from '../../../../test/support/change-log.js'
+import {
+  change,
+  changeLog,
+  envelope,
+  keyOf,
+  PLACEHOLDER,
+  tombstone,
+  truncate,
+} from '../../../../test/support/change-log.js'
 import { type RawRecord, seeded } from '../../../../test/support/projection.js'
 import { BatchBuilder } from '../../../protocol/batch-builder.js'
 import { RecordCursor, RecordGroup } from '../../../protocol/records.js'
@@ -104,6 +112,71 @@ it('takes the log that a connector resends after a new snapshot', async () => {
   send('c', 3, PLACEHOLDER, { lsn: 5 }, { '__debezium.oldkey': '' })
   send('c', 2, 'newcomer', { lsn: 6 })
   expect(await restart()).toEqual({ 2: { id: 2, memo: 'newcomer' }, 3: { id: 3, memo: 'moved' } })
+})
+
+describe('a row in two partitions, with timestamps against the order of the log', () => {
+  const sent = (timestamp: number, op: string, lsn: number, memo = '') => ({
+    ...change(op, { id: 1, lsn, memo }, { lsn }),
+    timestamp,
+  })
+
+  /** What each order of arrival ends with: the row, or the code of a stop. It restarts after every record. */
+  async function outcomes(...lanes: RawRecord[][]) {
+    const count = lanes[0].length + lanes[1].length
+    const found = new Map<string, unknown>()
+    for (let order = 0; order < 2 ** count; order++) {
+      const turns = Array.from({ length: count }, (_, at) => (order >> at) & 1)
+      if (turns.filter(Boolean).length !== lanes[1].length) continue
+      const { apply, restart } = projection()
+      const next = [0, 0]
+      let outcome: unknown
+      try {
+        for (const partition of turns) {
+          apply({ ...lanes[partition][next[partition]], partition }, false, next[partition]++)
+          outcome = (await restart())[1]
+        }
+      } catch (error) {
+        outcome = (error as { code: string }).code
+      }
+      found.set(JSON.stringify(outcome), outcome)
+    }
+    return new Set(found.values())
+  }
+
+  it('ends with the last change in the log', async () => {
+    const older = [sent(200, 'c', 1, 'a'), sent(201, 'u', 2, 'b')]
+    expect(await outcomes(older, [sent(100, 'u', 3, 'c')])).toEqual(new Set([{ id: 1, lsn: 3, memo: 'c' }]))
+    const deletion = [sent(100, 'd', 3), { ...tombstone(1), timestamp: 100 }]
+    expect(await outcomes(older, deletion)).toEqual(new Set([undefined]))
+  })
+
+  it('outlives the tombstone of an earlier deletion', async () => {
+    const older = [sent(200, 'c', 1), sent(201, 'd', 2), { ...tombstone(1), timestamp: 201 }]
+    const newer = [sent(100, 'c', 3, 'a'), sent(101, 'u', 4, 'b')]
+    expect(await outcomes(older, newer)).toEqual(new Set([{ id: 1, lsn: 4, memo: 'b' }]))
+  })
+
+  it('stops rather than keep a large value that a late event has replaced', async () => {
+    const older = [sent(50, 'c', 1, 'a'), sent(200, 'u', 2, 'b')]
+    const newer = [sent(100, 'u', 3, PLACEHOLDER), sent(101, 'u', 4, PLACEHOLDER)]
+    expect(await outcomes(older, newer)).toEqual(new Set([{ id: 1, lsn: 4, memo: 'b' }, 'VALUE_UNKNOWN']))
+  })
+
+  it('goes on past a late event that leaves the large value alone, and past repeats', async () => {
+    const { apply, restart } = projection()
+    for (const [partition, record] of [
+      [0, sent(50, 'c', 1, 'a')],
+      [0, sent(51, 'u', 2, 'b')],
+      [0, sent(52, 'u', 3, PLACEHOLDER)],
+      [1, sent(100, 'c', 1, 'a')],
+      [1, sent(101, 'u', 6, PLACEHOLDER)],
+      [0, sent(200, 'u', 4, PLACEHOLDER)],
+      [0, sent(201, 'u', 5, 'b')],
+      [1, sent(202, 'c', 1, 'a')],
+    ] as const)
+      apply({ ...record, partition })
+    expect(await restart()).toEqual({ 1: { id: 1, lsn: 6, memo: 'b' } })
+  })
 })
 
 describe('two rows that swap their keys', () => {

@@ -149,7 +149,9 @@ export class TableApplier implements Applier {
       else if (!isLate) this.#bury(key, stamp, held)
       return 'done'
     }
-    if (isLate || (held && this.#isRepeat(key, event, held)) || this.#tables.isTruncated(stamp)) {
+    const isOutdated = held !== undefined && (isLate || this.#isRepeat(key, event, held))
+    if (isOutdated) this.#checkCarried(key, event, held)
+    if (isOutdated || this.#tables.isTruncated(stamp)) {
       const dropsTombstone = action === 'delete'
       if (held && held.dropsTombstone !== dropsTombstone) ledger.setStamp(key, { ...held, dropsTombstone })
     } else {
@@ -157,6 +159,7 @@ export class TableApplier implements Applier {
       else if (!this.#upsert(cursor, key, event, held)) return 'wait'
       ledger.setStamp(key, keptStamp(stamp, held))
     }
+    if (action === 'delete') ledger.noteDeletion(stamp)
     if (event.snapshot) this.#tables.track(event)
     return 'done'
   }
@@ -184,7 +187,15 @@ export class TableApplier implements Applier {
 
   #isLate(key: Buffer, { stamp, action }: ChangeEvent, held: Stamp): boolean {
     if (stamp.partition === held.partition) return false
+    const deletion = action === 'tombstone' && this.#ledger.deletionBefore(stamp)
+    if (deletion && isRepeat(deletion, held)) return true
     return isOutOfTurn(stamp, held, Number(action === 'upsert') - Number(this.#rows.seek(key)))
+  }
+
+  /** For an event that is dropped. A later one may have had a placeholder for the very value that this one gives. */
+  #checkCarried(key: Buffer, event: ChangeEvent, held: Stamp): void {
+    if (!held.isCarried || held.partition === event.stamp.partition || event.action !== 'upsert') return
+    if (this.#rows.seek(key)) this.#context.events.rows.checkLate(event, this.#rows.text())
   }
 
   /** A tombstone without its deletion, which the cleaner may have taken, leaves its own stamp against older events. */
@@ -221,7 +232,10 @@ export class TableApplier implements Applier {
       const isOlder = held !== undefined && isLater(stamp, held)
       const isSuspect = handed?.isAhead ?? false
       rows.unchanged.fillIn(row, { text, isMoved, isSuspect, isOlder, mayBeNew: event.mayBeInsertion }, database)
-      stamp.isAhead = Boolean(isOwn) && row.unchanged !== undefined && this.#isAhead(held, stamp)
+      if (isOwn && held && row.unchanged) {
+        stamp.isAhead = this.#isAhead(held, stamp)
+        stamp.isCarried = held.isCarried || held.partition !== stamp.partition
+      }
     }
     this.#rows.set(key, row.layout.join(row.texts))
     if (isMoved && isFirstDelivery(stamp, held)) ledger.meet(stamp)

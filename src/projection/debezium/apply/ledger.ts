@@ -12,11 +12,12 @@ import { afterStamp, decodeStamp, encodeStamp, inFormerSource, type Stamp, UNNAM
 const FORMAT_VERSION = 2
 
 /**
- * Each ledger key starts with one of these: a row's stamp, a row whose key is changing, and facts. The topic's facts
- * have nothing after that, and a named table's have its number.
+ * Each ledger key starts with one of these: a row's stamp, a row whose key is changing, a partition's last deletion, and
+ * facts. The topic's facts have nothing after that, and a named table's have its number.
  */
 const ROW = 'r'.charCodeAt(0)
 const MOVING = 'm'
+const DELETION = 'd'
 const FACTS = 't'
 
 interface TableFacts {
@@ -115,6 +116,17 @@ export class Ledger {
   setStamp(rowKey: Buffer, stamp: Stamp | null): void {
     this.#store.seek(rowKey, ROW)
     this.#store.write(stamp && encodeStamp(stamp))
+  }
+
+  noteDeletion(stamp: Stamp): void {
+    this.#store.set(Buffer.from(DELETION + stamp.partition), encodeStamp(stamp))
+  }
+
+  /** A tombstone has no place in the database's log, but the deletion just before it has. */
+  deletionBefore({ partition, offset }: Stamp): Stamp | undefined {
+    const bytes = this.#store.get(Buffer.from(DELETION + partition))
+    const deletion = bytes && decodeStamp(viewOf(bytes), 0)
+    return deletion?.partition === partition && deletion.offset === offset - 1 ? deletion : undefined
   }
 
   /** What the first half of a key change left for the second: the old row, or nothing. */

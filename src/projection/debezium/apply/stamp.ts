@@ -27,6 +27,8 @@ export interface Stamp {
   dropsTombstone: boolean
   /** The row has values from a snapshot that may be newer than this change. */
   isAhead: boolean
+  /** The row has values that were filled in from another partition, which may still bring a change of them. */
+  isCarried: boolean
 }
 
 /** Some connectors write a large number as text. */
@@ -44,6 +46,7 @@ const PARTITIONS_PER_SOURCE = 2 ** 16
 export const inFormerSource = (stamp: Stamp): Stamp => ({
   ...stamp,
   partition: stamp.partition - PARTITIONS_PER_SOURCE,
+  isCarried: false,
 })
 
 const sourceOf = ({ partition }: Stamp): number => Math.floor(partition / PARTITIONS_PER_SOURCE)
@@ -114,6 +117,7 @@ const IS_AHEAD = 4
 const HAS_TABLE = 8
 /** After the table's number: the row's, the detail's length, and the detail. */
 const HAS_DETAIL = 16
+const IS_CARRIED = 32
 const FIXED_BYTES = 37
 const ROW_AT = FIXED_BYTES + 2
 const DETAIL_AT = ROW_AT + 5
@@ -127,7 +131,10 @@ export function encodeStamp(stamp: Stamp): Buffer {
   const { detail, row } = stamp
   const hasDetail = detail !== '' || row !== 0
   const state =
-    (stamp.isRead ? IS_READ : 0) | (stamp.dropsTombstone ? DROPS_TOMBSTONE : 0) | (stamp.isAhead ? IS_AHEAD : 0)
+    (stamp.isRead ? IS_READ : 0) |
+    (stamp.dropsTombstone ? DROPS_TOMBSTONE : 0) |
+    (stamp.isAhead ? IS_AHEAD : 0) |
+    (stamp.isCarried ? IS_CARRIED : 0)
   scratchView.setUint8(0, state | HAS_TABLE | (hasDetail ? HAS_DETAIL : 0))
   scratchView.setFloat64(1, stamp.position)
   scratchView.setFloat64(9, stamp.timeMs)
@@ -158,6 +165,7 @@ export function decodeStamp(view: DataView, at: number): Stamp {
     isRead: (flags & IS_READ) !== 0,
     dropsTombstone: (flags & DROPS_TOMBSTONE) !== 0,
     isAhead: (flags & IS_AHEAD) !== 0,
+    isCarried: (flags & IS_CARRIED) !== 0,
   }
 }
 

@@ -121,6 +121,7 @@ export class Events {
       isRead: op === 'r',
       dropsTombstone: false,
       isAhead: false,
+      isCarried: false,
     }
     const database = databaseOf(source)
     database.locate(source, stamp)

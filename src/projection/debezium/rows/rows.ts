@@ -4,7 +4,15 @@ import { invalidOption } from '../../../base/options.js'
 import { canonicalJson, parseJson } from '../../../codecs/exact-json.js'
 import { withoutSpaces } from '../../../codecs/json-text.js'
 import type { DebeziumOptions } from '../../types.js'
-import { decimalsInDoubt, defaultInDoubt, documentMissing, invalidEvent, keyMissing, settingNeeded } from '../errors.js'
+import {
+  decimalsInDoubt,
+  defaultInDoubt,
+  documentMissing,
+  invalidEvent,
+  keyMissing,
+  settingNeeded,
+  valueUnknown,
+} from '../errors.js'
 import { MAX_COLUMNS } from '../limits.js'
 import type { Column, Columns } from '../read/schema.js'
 import { ColumnTypes } from './column-types.js'
@@ -90,7 +98,7 @@ export class Rows {
     const after = Cells.of(isDocument(image) ? documentOf(image) : image.after)
     if (!after) throw invalidEvent('It has no row.')
     const { slots, layout } = this.#picks.plan(after.names, image.columns)
-    const row: HeldRow = { layout, texts: new Array(slots.length), unchanged: undefined, nulls: undefined }
+    const row: HeldRow = { slots, layout, texts: new Array(slots.length), unchanged: undefined, nulls: undefined }
     // A document has no types to convert, and nothing left out.
     const isFinal = isDocument(image)
     for (let at = 0; at < slots.length; at++) {
@@ -102,6 +110,17 @@ export class Rows {
         result === value ? after.textAt(from) : typeof result === 'string' ? `"${result}"` : textOf(result)
     }
     return row
+  }
+
+  /** Stops if the event and the row's JSON differ in a column that has held the placeholder. */
+  checkLate(image: RowImage, text: string): void {
+    const { slots, layout, texts, unchanged } = this.row(image)
+    const large = [...slots.keys()].filter((at) => this.traits.has(slots[at].name, MARKED) && !unchanged?.includes(at))
+    const kept = layout.pick(text, large)
+    const columns = large.filter((at, i) => texts[at] !== kept[i]).map((at) => slots[at].name)
+    if (columns.length === 0) return
+    const why = "a later event in another partition was applied first, and may have had Debezium's placeholder for it"
+    throw valueUnknown(columns, why, image.database.wholeRows)
   }
 
   /** Notes what an event that is yet to be applied shows about the columns. */

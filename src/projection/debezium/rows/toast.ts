@@ -10,9 +10,11 @@ import type { Database } from '../read/databases.js'
 import type { Column } from '../read/schema.js'
 import type { ColumnTypes } from './column-types.js'
 import type { RowLayout } from './layout.js'
+import type { OutputField } from './picks.js'
 import { type ColumnTraits, MARKED, NEVER_HIDDEN, UndecidedColumns } from './traits.js'
 
 export interface HeldRow {
+  slots: readonly OutputField[]
   layout: RowLayout
   /** The JSON of each value. */
   texts: string[]
