@@ -5,26 +5,28 @@ import type { GroupOffset } from '../groups/offsets.js'
 import type { PartitionWork } from './partition-work.js'
 import { toCommit } from './progress.js'
 
-/** Commits one set of partitions after another, so that an older offset never lands on a newer one. */
+/** Makes one commit after another, so that an older offset never lands on a newer one. */
 export class OffsetCommitter {
   readonly #member: Pick<GroupMember, 'commit'>
+  readonly #works: ReadonlyMap<number, PartitionWork>
   readonly #committed = new WeakMap<PartitionWork, GroupOffset>()
   #last: Promise<unknown> = Promise.resolve()
   #takesMetadata = true
 
-  constructor(member: Pick<GroupMember, 'commit'>) {
+  /** `works` is read when a commit's turn comes, and must by then have lost the partitions that are gone. */
+  constructor(member: Pick<GroupMember, 'commit'>, works: ReadonlyMap<number, PartitionWork>) {
     this.#member = member
+    this.#works = works
   }
 
-  /** `held` is asked when the commit's turn comes, and must leave out the partitions that are gone by then. */
-  commit(held: () => PartitionWork[]): Promise<void> {
-    const commit = this.#last.then(() => this.#send(held))
+  commit(): Promise<void> {
+    const commit = this.#last.then(() => this.#send())
     this.#last = commit.catch(() => {})
     return commit
   }
 
-  async #send(held: () => PartitionWork[]): Promise<void> {
-    const changes = held().flatMap((work) => {
+  async #send(): Promise<void> {
+    const changes = [...this.#works.values()].flatMap((work) => {
       const { offset, metadata } = toCommit(work.progress, work.read)
       const next = { offset, metadata: this.#takesMetadata ? metadata : undefined }
       const known = this.#committed.get(work)
@@ -37,7 +39,7 @@ export class OffsetCommitter {
       if (!this.#takesMetadata || !hasKafkaCode(error, Code.OffsetMetadataTooLarge)) throw error
       // The brokers' limit is below the default. Offsets alone lose nothing; a hand-over then repeats some records.
       this.#takesMetadata = false
-      return this.#send(held)
+      return this.#send()
     }
     for (const { work, next } of changes) this.#committed.set(work, next)
   }

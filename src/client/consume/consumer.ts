@@ -51,7 +51,7 @@ export class GroupConsumer<K, V> implements Consumer {
       onRevoked: (partitions, signal) => this.#handOver(partitions, signal),
       onLost: (partitions) => this.#drop(partitions),
     })
-    this.#committer = new OffsetCommitter(this.#member)
+    this.#committer = new OffsetCommitter(this.#member, this.#works)
     this.#scheduler = new Scheduler({
       concurrency: options.concurrency ?? CONCURRENCY,
       maxBufferedBytes: options.maxBufferedBytes ?? MAX_BUFFERED_BYTES,
@@ -60,7 +60,7 @@ export class GroupConsumer<K, V> implements Consumer {
       onError: (error) => this.#fail(error),
       onBackedUp: (work, isBackedUp) => this.#feeder.setPaused(work, isBackedUp),
     })
-    this.#feeder = new Feeder({ cluster, topic, scheduler: this.#scheduler, runner, options })
+    this.#feeder = new Feeder({ cluster, topic, works: this.#works, scheduler: this.#scheduler, runner, options })
     this.joined = this.#member.joined
     this.done = this.#live().finally(onEnd)
   }
@@ -114,12 +114,10 @@ export class GroupConsumer<K, V> implements Consumer {
     while (true) {
       await sleep(COMMIT_INTERVAL_MS, signal)
       const { lost } = this.#member
-      await this.#committer
-        .commit(() => [...this.#works.values()])
-        .catch((error) => {
-          if (!lost.aborted && !isRetriable(error)) throw error
-          this.#cluster.logger.warn({ group: this.#options.group, problem: problemOf(error) }, 'could not commit')
-        })
+      await this.#committer.commit().catch((error) => {
+        if (!lost.aborted && !isRetriable(error)) throw error
+        this.#cluster.logger.warn({ group: this.#options.group, problem: problemOf(error) }, 'could not commit')
+      })
     }
   }
 
@@ -164,11 +162,10 @@ export class GroupConsumer<K, V> implements Consumer {
   }
 
   async #handOver(partitions: number[], lost: AbortSignal): Promise<void> {
-    const held = (): PartitionWork[] => partitions.flatMap((partition) => this.#works.get(partition) ?? [])
-    await this.#drain(held())
+    await this.#drain(partitions)
     try {
       const isTopicGone = isKeyfoldError(this.#failure?.error, 'TOPIC_NOT_FOUND', 'TOPIC_RECREATED')
-      if (!isTopicGone) await this.#committer.commit(held)
+      if (!isTopicGone) await this.#committer.commit()
     } catch (error) {
       // In a rebalance the next owner repeats some records. On closing, the caller is there to be told.
       if (this.#closing.signal.aborted || !(lost.aborted || isRetriable(error))) this.#fail(error)
@@ -177,12 +174,13 @@ export class GroupConsumer<K, V> implements Consumer {
   }
 
   async #drop(partitions: number[]): Promise<void> {
-    const works = partitions.flatMap((partition) => this.#works.get(partition) ?? [])
+    const drained = this.#drain(partitions)
     for (const partition of partitions) this.#works.delete(partition)
-    await this.#drain(works)
+    await drained
   }
 
-  async #drain(works: PartitionWork[]): Promise<void> {
+  async #drain(partitions: number[]): Promise<void> {
+    const works = partitions.flatMap((partition) => this.#works.get(partition) ?? [])
     const reason = new KeyfoldError('PARTITION_REVOKED', {
       message: 'The partition is going to another instance.',
       remedy: 'Finish the record, or throw to leave it to that instance.',

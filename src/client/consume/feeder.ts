@@ -12,9 +12,10 @@ import type { RecordRunner } from './record-runner.js'
 import type { Scheduler } from './scheduler.js'
 import type { ConsumeOptions } from './types.js'
 
-export interface FeederParts {
+interface FeederParts {
   cluster: Cluster
   topic: TopicMetadata
+  works: ReadonlyMap<number, PartitionWork>
   scheduler: Scheduler
   runner: Pick<RecordRunner<unknown, unknown>, 'prepareKeys'>
   options: Pick<ConsumeOptions, 'group' | 'skipExpired' | 'onMissedDeletes'>
@@ -23,7 +24,6 @@ export interface FeederParts {
 /** Reads the partitions that this instance holds, and gives their records to the scheduler as it has room. */
 export class Feeder {
   readonly #parts: FeederParts
-  readonly #works = new Map<number, PartitionWork>()
   /** Those that the follower has yet to be given, and whether each starts empty. */
   readonly #arriving = new Map<PartitionWork, boolean>()
   readonly #follower: Follower
@@ -40,13 +40,11 @@ export class Feeder {
   }
 
   add(work: PartitionWork, isNew = false): void {
-    this.#works.set(work.partition, work)
     this.#arriving.set(work, isNew)
     this.#follower.wake()
   }
 
   remove(partition: number): void {
-    this.#works.delete(partition)
     this.#follower.remove(partition)
   }
 
@@ -63,7 +61,7 @@ export class Feeder {
         await follower.read((fetched) => this.#take(fetched, signal), signal)
         await abortable(follower.settle(), signal)
         for (const [partition, { position, answers }] of follower.partitions) {
-          const work = this.#works.get(partition)
+          const work = this.#parts.works.get(partition)
           if (work && answers > 0 && !this.#arriving.has(work)) work.read = position
         }
       }
@@ -73,8 +71,7 @@ export class Feeder {
   }
 
   async #admit(): Promise<void> {
-    const isHeld = (work: PartitionWork): boolean => this.#works.get(work.partition) === work
-    const arriving = [...this.#arriving].filter(([work]) => isHeld(work))
+    const arriving = [...this.#arriving].filter(([work]) => !work.isStopped)
     const saved = new Map<number, Position>()
     for (const [work, isNew] of arriving) if (!isNew) saved.set(work.partition, work.read)
     this.#arriving.clear()
@@ -82,12 +79,12 @@ export class Feeder {
       arriving.map(([{ partition }]) => partition),
       saved,
     )
-    for (const [work] of arriving) if (!isHeld(work)) this.#follower.remove(work.partition)
+    for (const [work] of arriving) if (work.isStopped) this.#follower.remove(work.partition)
   }
 
   async #take(fetched: Fetched, signal: AbortSignal): Promise<void> {
-    const work = this.#works.get(fetched.partition)
-    if (!work) return
+    const work = this.#parts.works.get(fetched.partition)
+    if (!work || work.isStopped) return
     const doubt = joinDoubts(work.read.doubt, fetched.hasGap ? { from: fetched.from, term: fetched.term } : undefined)
     await fetched.forEachGroup((group) => {
       // A commit can come before the follower's position moves, and needs the evidence for these records too.
@@ -112,7 +109,7 @@ export class Feeder {
   }
 
   #startOver(loss: LostPosition): boolean {
-    const { cluster, topic, options } = this.#parts
+    const { cluster, topic, works, options } = this.#parts
     const { error, partition, offset, logStart } = loss
     const place = { topic: topic.name, partition, offset }
     const isExpiry = hasExpired(loss)
@@ -121,7 +118,7 @@ export class Feeder {
     if (isExpiry ? options.skipExpired : isResume && error.code === 'POSITION_UNVERIFIED') {
       const why = isExpiry ? 'skipping records that were deleted before they were handled' : 'starting over'
       cluster.logger.warn({ ...place, start: logStart }, why)
-      this.#works.get(partition)?.startOver(logStart, isExpiry ? 'same' : 'other')
+      works.get(partition)?.startOver(logStart, isExpiry ? 'same' : 'other')
       return true
     }
     const outOfRange = isExpiry

@@ -34,8 +34,8 @@ export class PartitionWork extends RecordQueue {
   /** As `stopped.aborted`, which is slow to read. */
   isStopped = false
   windowSize = 0
-  /** What the scheduler last took in. */
-  readonly reported = { heldBytes: 0, isBackedUp: false }
+  /** `heldBytes`, as the scheduler last took it in. */
+  countedBytes = 0
   readonly #spares: RecordGroup[]
   readonly #stopping = sharedController()
   /** The window is a linked list: a Set that changes with every record keeps the garbage collector busy. */

@@ -10,6 +10,7 @@ export interface SchedulerOptions {
   maxBufferedBytes: number
   runner: RecordRunner<unknown, unknown>
   lease: Pick<GroupMember, 'safeUntil'>
+  /** Also called when the answer has not changed. */
   onBackedUp(work: PartitionWork, isBackedUp: boolean): void
   /** Must stop every partition. */
   onError(error: unknown): void
@@ -200,13 +201,12 @@ export class Scheduler {
 
   /** Takes in what has changed in the partition. */
   #update(work: PartitionWork): void {
-    const { heldBytes, isBackedUp, reported } = work
+    const { heldBytes } = work
     if (work.canGive) this.#line.add(work)
     else this.#line.delete(work)
-    this.#bufferedBytes += heldBytes - reported.heldBytes
-    if (isBackedUp !== reported.isBackedUp && !work.isStopped) this.#options.onBackedUp(work, isBackedUp)
-    reported.heldBytes = heldBytes
-    reported.isBackedUp = isBackedUp
+    this.#bufferedBytes += heldBytes - work.countedBytes
+    work.countedBytes = heldBytes
+    if (!work.isStopped) this.#options.onBackedUp(work, work.isBackedUp)
     this.#changed.fire()
   }
 }
