@@ -3,7 +3,6 @@ import { CoordinatorType } from '../../protocol/messages/cluster.js'
 import { DeleteGroups, ListGroups } from '../../protocol/messages/groups.js'
 import { type Cluster, partitionsOf } from '../cluster.js'
 import { check, hasKafkaCode } from '../faults.js'
-import { jobSignal } from '../job-signal.js'
 import { listOffsets } from '../offsets.js'
 import { GROUP_LOOKUPS_IN_FLIGHT } from './limits.js'
 import { fetchCommitted } from './offsets.js'
@@ -46,9 +45,8 @@ export function deleteGroup(cluster: Cluster, groupId: string): Promise<void> {
 export async function groupsOnTopic(cluster: Cluster, topic: string, signal?: AbortSignal): Promise<GroupLag[]> {
   const partitions = partitionsOf(await cluster.topic(topic, signal))
   const groups = await listGroups(cluster, signal)
-  const shared = jobSignal(cluster, signal)
   const lookUp = async (group: GroupSummary) => {
-    const options = { partitions, requireStable: false, signal: shared }
+    const options = { partitions, requireStable: false, signal }
     const offsets = await fetchCommitted(cluster, group.groupId, topic, options).catch((error) => {
       if (!hasKafkaCode(error, Code.GroupAuthorizationFailed, Code.GroupIdNotFound)) throw error
     })
