@@ -37,8 +37,6 @@ export class PartitionQueue {
   readonly topic: string
   readonly partition: number
   identity: ProducerIdentity | undefined
-  /** Whether the coordinator knows that the open transaction writes here. */
-  isInTransaction = false
   /** Set while the sender pauses before a retry. */
   isWaiting = false
   /** Faults since the last acknowledgement. */

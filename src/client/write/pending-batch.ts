@@ -34,7 +34,6 @@ export class PendingBatch {
   mayBeWritten = false
   isCompressing = false
   #compressed: Buffer | undefined
-  #encoded: { identity: string; bytes: Buffer } | undefined
   readonly #outcome = deferred<OffsetFinder>()
   readonly written = this.#outcome.promise
 
@@ -64,12 +63,7 @@ export class PendingBatch {
 
   encode(header: BatchHeader): Buffer {
     this.isSealed = true
-    const identity = `${header.producerId}:${header.producerEpoch}:${header.baseSequence}`
-    if (this.#encoded?.identity !== identity) {
-      this.#encoded = { identity, bytes: this.builder.finish({ ...header, compressed: this.#compressed }) }
-      this.#compressed = undefined
-    }
-    return this.#encoded.bytes
+    return this.builder.finish({ ...header, compressed: this.#compressed })
   }
 
   /** After this, the builder's bytes are another batch's. */

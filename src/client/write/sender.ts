@@ -22,9 +22,11 @@ import { PartitionQueue, type ProducerIdentity, type QueueOwner } from './partit
 import type { PendingBatch } from './pending-batch.js'
 
 /** Ties a sender to a transactional id. */
-export interface TransactionLink {
+interface TransactionLink {
   transactionalId: string
   identity: ProducerIdentity
+  /** Those that the coordinator knows the open transaction to write to. */
+  enrolled: ReadonlySet<PartitionQueue>
   /** Adds the queues' partitions to the open transaction. */
   enrol(queues: PartitionQueue[]): Promise<void>
 }
@@ -174,7 +176,7 @@ export class Sender implements QueueOwner {
       queue.compressAside(() => this.#schedule())
       if (!queue.canSend) continue
       const leader = this.#cluster.leaderOf(this.#cluster.knownTopic(queue.topic), queue.partition)
-      if (!queue.identity || (this.isTransactional && !queue.isInTransaction)) unprepared.push(queue)
+      if (!queue.identity || this.#options.transaction?.enrolled.has(queue) === false) unprepared.push(queue)
       else if (!leader) void this.#waitOut([queue], kafkaError(Code.LeaderNotAvailable, describeWrite(queue)))
       else if (!byLeader.get(leader)?.push(queue)) byLeader.set(leader, [queue])
     }
@@ -269,14 +271,10 @@ export class Sender implements QueueOwner {
       for (const { queue, batch } of parcels) queue.refuse(batch, error)
     }
     countRequests(-1)
-    const retrying = parcels
-      .map(({ queue }) => ({ queue, fault: queue.recover() }))
-      .filter(({ fault }) => fault !== undefined)
+    const faults = new Map(parcels.map(({ queue }) => [queue, queue.recover()]))
+    const retrying = [...faults.keys()].filter((queue) => faults.get(queue) !== undefined)
     // By topic, since one may turn out to be gone.
-    for (const own of groupBy(retrying, ({ queue }) => queue.topic).values()) {
-      const queues = own.map(({ queue }) => queue)
-      void this.#waitOut(queues, own[0].fault)
-    }
+    for (const own of groupBy(retrying, ({ topic }) => topic).values()) void this.#waitOut(own, faults.get(own[0]))
     // Not at once: the callers that were just answered are about to append their next records.
     this.#schedule()
   }

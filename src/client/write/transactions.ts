@@ -78,7 +78,7 @@ export class TransactionalWriter {
       Object.assign(writer.#transaction, { producerId, producerEpoch })
       return writer
     } catch (error) {
-      writer.#release()
+      await writer.close()
       throw error
     }
   }
@@ -90,6 +90,7 @@ export class TransactionalWriter {
     const transaction = {
       transactionalId,
       identity: this.#transaction,
+      enrolled: this.#enrolled,
       enrol: (queues: PartitionQueue[]) => this.#enrol(queues),
     }
     this.sender = new Sender(cluster, { compression, transaction })
@@ -119,18 +120,12 @@ export class TransactionalWriter {
   async close(): Promise<void> {
     this.sender.close()
     await this.#end(false, AbortSignal.timeout(2000)).catch(() => {})
-    this.#release()
-  }
-
-  #release(): void {
-    this.sender.close()
     this.#channel.close()
   }
 
   async #end(committed: boolean, signal?: AbortSignal): Promise<void> {
     if (this.#isOpen) await this.#ask(EndTxn, { ...this.#transaction, committed }, { signal })
     this.#isOpen = false
-    for (const queue of this.#enrolled) queue.isInTransaction = false
     this.#enrolled.clear()
   }
 
@@ -142,7 +137,6 @@ export class TransactionalWriter {
     this.#isOpen = true
     await this.#ask(AddPartitionsToTxn, { ...this.#transaction, topics })
     for (const queue of queues) {
-      queue.isInTransaction = true
       this.#enrolled.add(queue)
       this.#written?.add(queue)
     }
