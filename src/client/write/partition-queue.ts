@@ -106,6 +106,10 @@ export class PartitionQueue {
     return this.#batches.length === 0
   }
 
+  hasBatchMadeBy(time: number): boolean {
+    return !this.isEmpty && this.#batches[0].createdAt <= time
+  }
+
   get canSend(): boolean {
     return this.#sent < this.#due && !this.#batches[this.#sent].isCompressing
   }

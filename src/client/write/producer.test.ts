@@ -1,4 +1,5 @@
 import { createHash } from 'node:crypto'
+import { setImmediate as nextTurn } from 'node:timers/promises'
 import fc from 'fast-check'
 import { expect, test } from 'vitest'
 import { readAll } from '../../../test/support/read-all.js'
@@ -150,4 +151,20 @@ test('closing delivers what was sent without waiting', async () => {
   await kf.close()
   await Promise.all(writes)
   expect(await readAll(env.kf, 't')).toHaveLength(2)
+})
+
+test('flush resolves although sends keep coming', async () => {
+  await using env = await setUp()
+  const producer = env.kf.producer()
+  const send = () => producer.send({ topic: 't', value: 1 })
+  const first = send()
+  let isFlushed = false
+  const flushed = producer.flush().then(() => {
+    isFlushed = true
+    return Promise.race([first, 'unanswered'])
+  })
+  const later = []
+  for (; !isFlushed; await nextTurn()) later.push(send())
+  expect(await flushed).toEqual({ partition: 0, offset: 0 })
+  await Promise.all(later)
 })

@@ -133,13 +133,15 @@ export class Producer<K = string, V = unknown> implements AsyncDisposable {
   async flush(signal?: AbortSignal): Promise<void> {
     if (signal !== undefined) rule.signal("flush()'s signal", signal)
     await abortable(Promise.allSettled([...this.#routes.values()].map(({ ready }) => ready)), signal)
-    await this.#sender.flush(signal)
+    await this.#sender.flush(signal, performance.now())
   }
 
   /** Delivers what was sent, then disconnects. A failure goes to the `send` that it belongs to. */
   async close(options?: CloseOptions): Promise<void> {
     const signal = closeDeadline(options)
     await this.flush(signal).catch(() => {})
+    // And what was sent meanwhile.
+    await this.#sender.flush(signal).catch(() => {})
     this.#sender.close(signal.aborted ? closedMidWrite('producer') : undefined)
     this.#onClose()
   }

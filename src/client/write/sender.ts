@@ -125,9 +125,9 @@ export class Sender implements QueueOwner {
     this.#stopping.signal.throwIfAborted()
   }
 
-  /** Waits until nothing is unanswered. Throws the first failure since the last flush. */
-  async flush(signal?: AbortSignal): Promise<void> {
-    while (this.#backlogBytes > 0) await this.#released.wait(signal)
+  /** Waits until no batch that was made by this time is unanswered. Throws the first failure since the last flush. */
+  async flush(signal?: AbortSignal, madeBy = Number.POSITIVE_INFINITY): Promise<void> {
+    while ([...this.#active].some((queue) => queue.hasBatchMadeBy(madeBy))) await this.#released.wait(signal)
     const failure = this.#unreportedFailure
     this.#unreportedFailure = undefined
     if (failure !== undefined) throw failure
