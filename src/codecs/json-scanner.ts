@@ -49,6 +49,7 @@ export class JsonScanner {
   fieldCount = 0
   newlines = 0
   hasReturn = false
+  hasSpace = false
   /** Whether a string had bytes above 127, whose UTF-8 the caller has to check. */
   hasNonAscii = false
   hasEscape = false
@@ -150,7 +151,7 @@ export class JsonScanner {
     this.end = end
     this.maxDepth = MAX_JSON_DEPTH + wrappers
     this.fieldCount = this.newlines = 0
-    this.hasReturn = this.hasNonAscii = this.hasEscape = false
+    this.hasSpace = this.hasReturn = this.hasNonAscii = this.hasEscape = false
   }
 
   private peek(at: number): number {
@@ -171,6 +172,7 @@ export class JsonScanner {
   private skipSpace(start: number): number {
     let at = start
     for (let byte = this.peek(at); isSpace(byte); byte = this.peek(++at)) {
+      this.hasSpace = true
       if (byte === NEWLINE) this.newlines++
       else if (byte === RETURN) this.hasReturn = true
     }

@@ -1,10 +1,14 @@
 import { isKeyfoldError } from '../base/errors.js'
 import type { Codec } from './codec.js'
 import { canonicalJson, canonicalJsonText, parseJson, stringifyJson } from './exact-json.js'
-import { BACKSLASH, CLOSE_BRACE, COLON, COMMA, OPEN_BRACE, QUOTE, skipInteger, UNFIT } from './json-text.js'
+import { JsonScanner } from './json-scanner.js'
+import { OPEN_BRACE, QUOTE, skipInteger } from './json-text.js'
 import { jsonPatterns } from './layout/json-patterns.js'
 import type { Canonical } from './layout/layout.js'
+import { MAX_JSON_FIELDS } from './limits.js'
 import { decodeUtf8 } from './primitives.js'
+
+const scanner = new JsonScanner()
 
 export const decodeJson = (bytes: Buffer): unknown => parseJson(decodeUtf8(bytes))
 
@@ -27,7 +31,7 @@ export const canonicalJsonKey: Canonical = Object.assign((bytes: Buffer) => cano
 
 /** Bytes that are not JSON have no other spelling, and stand for themselves. */
 export function canonicalJsonBytes(bytes: Buffer): Buffer {
-  if (isPlainlyCanonical(bytes)) return bytes
+  if (!scanner.scanWhole(bytes) || isPlainlyCanonical(bytes)) return bytes
   try {
     const text = decodeUtf8(bytes)
     const canonical = canonicalJsonText(text)
@@ -38,30 +42,19 @@ export function canonicalJsonBytes(bytes: Buffer): Buffer {
   }
 }
 
-/**
- * Recognises the usual keys without allocating: a string, an integer, or a flat object of those in sorted order.
- * It need not validate, and with `JsonScanner` in its place a load of such keys takes 7% longer.
- */
+/** Spares the usual keys a parse: a string, an integer, or a flat object of those in sorted order, as just scanned. */
 function isPlainlyCanonical(bytes: Buffer): boolean {
-  if (bytes[0] !== OPEN_BRACE) return skipScalar(bytes, 0) === bytes.length
-  let at = 0
-  let previousName = -1
-  do {
-    const name = at + 1
-    if (bytes[name] !== QUOTE) return false
-    at = skipScalar(bytes, name)
-    if (at < 0 || bytes[at] !== COLON || (previousName > 0 && !sortsBefore(bytes, previousName, name))) return false
-    previousName = name
-    at = skipScalar(bytes, at + 1)
-  } while (at > 0 && bytes[at] === COMMA)
-  return at === bytes.length - 1 && bytes[at] === CLOSE_BRACE
+  if (scanner.hasEscape || scanner.hasSpace) return false
+  if (bytes[0] !== OPEN_BRACE) return isPlainScalar(bytes, 0, bytes.length)
+  for (let field = 0; field < scanner.fieldCount; field++) {
+    if (field > 0 && !sortsBefore(bytes, scanner.nameStart(field - 1), scanner.nameStart(field))) return false
+    if (!isPlainScalar(bytes, scanner.valueStart(field), scanner.valueEnd(field))) return false
+  }
+  return scanner.fieldCount <= MAX_JSON_FIELDS
 }
 
-/** The end of an integer, or of a string without escapes. One that is not valid stands for itself too. */
-function skipScalar(bytes: Buffer, start: number): number {
-  if (bytes[start] !== QUOTE) return skipInteger(bytes, start, bytes.length)
-  for (let at = start + 1; at < bytes.length && bytes[at] !== BACKSLASH; at++) if (bytes[at] === QUOTE) return at + 1
-  return UNFIT
+function isPlainScalar(bytes: Buffer, start: number, end: number): boolean {
+  return bytes[start] === QUOTE || skipInteger(bytes, start, end) === end
 }
 
 /** Compares two quoted names. Says no where they first differ outside ASCII, as bytes and UTF-16 can disagree there. */
