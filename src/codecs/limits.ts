@@ -18,3 +18,6 @@ export const MAX_SCHEMA_REFERENCES = 1000
 
 /** Schema ids in one topic's keys or values. Data that was never framed can show a new "id" in every record. */
 export const MAX_SCHEMA_IDS = 10_000
+
+/** Keys from which their format is told. A few strays don't sway it. */
+export const FORMAT_KEYS = 256

@@ -5,7 +5,7 @@ import type { Cluster } from '../client/cluster.js'
 import type { TopicDescription } from '../client/topics.js'
 import { type Partitioner, type PartitionerName, resolvePartitioner } from '../keys/partitioners.js'
 import { detectPartitioner } from '../keys/placement.js'
-import { firstPlaces } from '../table/write/checks.js'
+import { placementSample } from '../table/write/checks.js'
 import type { Remains } from './remains.js'
 
 /** Where the keys need a tombstone although the log has no record of them there. */
@@ -18,7 +18,7 @@ export async function expiredPlaces(
   const shortened = partitions.flatMap(({ startOffset }, partition) => (startOffset > 0 ? partition : []))
   if (shortened.length === 0) return []
   const count = partitions.length
-  const sample = count > 1 ? await firstPlaces(cluster, name, signal) : []
+  const sample = count > 1 ? await placementSample(cluster, name, signal) : []
   const known = partitioner ?? detectPartitioner(sample, count)
   const place = resolvePartitioner(known)
   // A sharded table stops at a tombstone outside its key's partition, but can't serve such a topic in the first place.

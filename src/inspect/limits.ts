@@ -30,9 +30,6 @@ export const MAX_FIELD_DEPTH = 3
 /** Keys from which the partitioner is told. A layout that placed one in fifty of them still shows. */
 export const PLACEMENT_KEYS = 4096
 
-/** Keys from which their format is told. A few strays don't sway it. */
-export const FORMAT_KEYS = 256
-
 /** Groups of look-alike keys that are compared in full. The count of the others is scaled from them. */
 export const VARIANT_GROUPS = 4096
 

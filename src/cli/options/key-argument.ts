@@ -15,7 +15,7 @@ export function encodeArgument(format: Format, role: string, text: string): Prom
 
 /** For a key that was not found. Throws if the reason is that the topic's keys are in another format. */
 export async function checkKeyFormat(cli: Cli, topic: string, format: Format, key: Buffer): Promise<void> {
-  const { firstKeys } = await import('../../inspect/keys/first-keys.js')
+  const { firstKeys } = await import('../../client/read/first-keys.js')
   const { cluster } = await cli.connect()
   keyGuard(topic, format.codec.keyFormat, await firstKeys(cluster, topic, cli.signal))?.(key)
 }

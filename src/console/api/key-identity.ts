@@ -1,7 +1,7 @@
+import { firstKeys } from '../../client/read/first-keys.js'
 import type { Codec } from '../../codecs/codec.js'
 import { rawCodecs } from '../../files/formats/raw-codecs.js'
 import { identityCodecOf } from '../../history/options.js'
-import { firstKeys } from '../../inspect/keys/first-keys.js'
 import type { Shared } from './context.js'
 
 /** For keys as bytes. It tells them apart as the commands `erase` and `rollback` do. */

@@ -1,7 +1,9 @@
 // What other cleaner settings would cost, in the steady state, at the topic's own write rate.
+
 import type { TopicConfig } from '../../protocol/topic-config.js'
 import { sumOf } from '../keys/load.js'
 import type { TopicScan } from '../scan/types.js'
+import { DAY_MS, HOUR_MS } from '../words.js'
 import { knowsCleaner } from './outlook.js'
 
 export interface TuningRow {
@@ -24,8 +26,6 @@ export interface Tuning {
   rows: TuningRow[]
 }
 
-const HOUR_MS = 3_600_000
-const DAY_MS = 24 * HOUR_MS
 /** A topic that was filled a moment ago has no rate yet. Its writes count as those of this long. */
 const MIN_SPAN_MS = HOUR_MS
 

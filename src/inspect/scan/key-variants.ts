@@ -1,6 +1,7 @@
 // Finds keys that are one key to their writers and several to the log.
-import { canonicalJsonBytes } from '../../codecs/json.js'
+
 import { isSpace, OPEN_BRACE, OPEN_BRACKET } from '../../codecs/json-text.js'
+import { familyOf } from '../../codecs/key-family.js'
 import { HEADER_BYTES, schemaIdOf } from '../../codecs/registry/frame.js'
 import type { FormatName } from '../../files/formats/format.js'
 import { hashBytes } from '../../keys/bytes.js'
@@ -70,8 +71,7 @@ export class VariantFinder {
       const isFramed = this.#schemaId() >= 0
       if (!(isFramed ? hasFramedKeys : this.#isJson()) || !shared.has(this.#fingerprint())) return
       if (groups.size > 4 * VARIANT_GROUPS) return
-      const key = tally.index.key()
-      const identity = `${isFramed}:${(isFramed ? key.subarray(HEADER_BYTES) : canonicalJsonBytes(key)).toString('latin1')}`
+      const identity = `${isFramed}:${familyOf(tally.index.key()).toString('latin1')}`
       if (!groups.get(identity)?.push(...tally.copies())) groups.set(identity, tally.copies())
     }, signal)
     for (const copies of groups.values()) {

@@ -2,28 +2,16 @@
 import { KeyfoldError } from '../../base/errors.js'
 import type { Cluster, TopicMetadata } from '../../client/cluster.js'
 import { visibleConfigs } from '../../client/configs.js'
-import { readTopic } from '../../client/read/read-topic.js'
-import { hasExpired } from '../../client/read/reader.js'
+import { firstPlaces } from '../../client/read/first-keys.js'
 import { detectPartitioner, type PlacedKey } from '../../keys/placement.js'
 import { canExpire, parseDescribedConfig } from '../../protocol/topic-config.js'
 import { checkPlacement } from '../key-rules.js'
 import { PLACEMENT_SAMPLE_KEYS } from '../limits.js'
 import type { ReplicaOptions } from '../replica/context.js'
 
-/** The places of a topic's first values. Those are the ones that added partitions leave behind. */
-export async function firstPlaces(cluster: Cluster, topic: string, signal?: AbortSignal) {
-  const places: (PlacedKey & { offset: number })[] = []
-  for await (const fetched of readTopic(cluster, topic, { signal, startOver: hasExpired })) {
-    const { partition } = fetched
-    await fetched.forEachGroup((group) => {
-      for (let i = 0; i < group.count && places.length < PLACEMENT_SAMPLE_KEYS; i++) {
-        if (group.keyLength[i] <= 0 || group.valueLength[i] < 0) continue
-        places.push({ key: Buffer.from(group.key(i) as Buffer), partition, offset: group.offset[i] })
-      }
-    })
-    if (places.length === PLACEMENT_SAMPLE_KEYS) break
-  }
-  return places
+/** Keys that show how a topic was placed. librdkafka scatters the empty key, so it proves nothing. */
+export async function placementSample(cluster: Cluster, topic: string, signal?: AbortSignal) {
+  return (await firstPlaces(cluster, topic, PLACEMENT_SAMPLE_KEYS, signal)).filter(({ key }) => key.length > 0)
 }
 
 /** A shard sees only its share. If keys lie outside their partitions in the others, its writes would miss those. */
@@ -34,7 +22,7 @@ export async function checkOtherShares(
 ): Promise<void> {
   if (!shardBy) return
   const { partitions } = await cluster.topic(topic, signal)
-  for (const { key, ...place } of await firstPlaces(cluster, topic, signal))
+  for (const { key, ...place } of await placementSample(cluster, topic, signal))
     checkPlacement(codecs.key, shardBy, partitions.length, key, { topic, ...place })
 }
 

@@ -3,11 +3,10 @@ import { isForEver } from '../../../protocol/topic-config.js'
 import { knowsCleaner, type PartitionOutlook } from '../../cleaner/outlook.js'
 import { EXAMPLES } from '../../limits.js'
 import type { PartitionScan } from '../../scan/types.js'
-import { about, byteSize, counted, duration, listed, quoted, when } from '../../words.js'
+import { about, byteSize, counted, DAY_MS, duration, listed, quoted, when } from '../../words.js'
 import type { Finding, Severity } from '../finding.js'
 import { alterCommand, commandOf, examplesOf, type Facts } from './facts.js'
 
-const DAY_MS = 86_400_000
 /** Kafka's default `transaction.max.timeout.ms`. A transaction that is older is hanging. */
 const HANGING_MS = 15 * 60_000
 /** Less waste than this is worth nobody's time. */

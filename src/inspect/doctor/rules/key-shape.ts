@@ -1,7 +1,7 @@
 // What the bytes of the keys show: their format, and a time in them.
 import { keyFormatsOf, LOOKS_LIKE, otherKeyFormat } from '../../../codecs/key-format.js'
+import { FORMAT_KEYS } from '../../../codecs/limits.js'
 import { canExpire } from '../../../protocol/topic-config.js'
-import { FORMAT_KEYS } from '../../limits.js'
 import { about, counted, duration } from '../../words.js'
 import type { Finding } from '../finding.js'
 import { isPlausibleTime, windowOf } from '../known-topics.js'

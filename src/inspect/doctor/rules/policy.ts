@@ -1,12 +1,10 @@
 // Whether the cleanup policy suits the data.
 import { hasEveryKey } from '../../keys/load.js'
 import type { TopicScan } from '../../scan/types.js'
-import { about, byteSize, counted, duration, listed, percent, quoted, when } from '../../words.js'
+import { about, byteSize, counted, DAY_MS, duration, listed, percent, quoted, when } from '../../words.js'
 import type { Finding } from '../finding.js'
 import { alterCommand, commandOf, examplesOf, type Facts } from './facts.js'
 import { eventSigns, holdsEnvelopes, isEnvelope, MIN_OBJECTS, stateSign } from './nature.js'
-
-const DAY_MS = 86_400_000
 
 function retentionOf({ config }: TopicScan): string | undefined {
   const limits = [
