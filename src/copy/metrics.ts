@@ -2,7 +2,9 @@ import { LiveMetrics, metric } from '../base/metrics.js'
 import type { CopyProgress, RepartitionProgress } from './types.js'
 
 /** Read from the last progress that was reported, if there has been any. */
-function metricsOf(command: string): LiveMetrics<CopyProgress | RepartitionProgress | undefined> {
+export function metricsOf(
+  command: 'copy' | 'repartition',
+): LiveMetrics<CopyProgress | RepartitionProgress | undefined> {
   return new LiveMetrics(
     ['source', 'destination'],
     [
@@ -19,6 +21,3 @@ function metricsOf(command: string): LiveMetrics<CopyProgress | RepartitionProgr
     ],
   )
 }
-
-export const copyMetrics = metricsOf('copy')
-export const repartitionMetrics = metricsOf('repartition')

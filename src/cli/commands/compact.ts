@@ -3,8 +3,8 @@ import type { Cluster } from '../../client/cluster.js'
 import type { Compaction } from '../../client/compact.js'
 import { leftBehind } from '../../inspect/cleaner/left-behind.js'
 import { cleanerOutlook } from '../../inspect/cleaner/outlook.js'
+import { byteSize, counted } from '../../inspect/words.js'
 import type { Cli } from '../cli.js'
-import { byteSize, counted } from '../output/text.js'
 
 export async function compact(cli: Cli, topic: string): Promise<void> {
   const kf = await cli.connect()

@@ -1,5 +1,4 @@
 import { invalidOption } from '../../base/options.js'
-import { copyMetrics } from '../../copy/metrics.js'
 import type { BlindSpan } from '../../copy/types.js'
 import { isoTime, timeOf } from '../../history/time.js'
 import type { Cli } from '../cli.js'
@@ -20,7 +19,7 @@ export async function copy(cli: Cli, source: string, named: string | undefined, 
   }
   const asOf = options.asOf === undefined ? undefined : timeOf('--as-of', options.asOf, Date.now())
   const caughtUp = 'Caught up, and following. Ctrl-C copies the rest, verifies and stops.'
-  const common = await commonOptionsOf(cli, options, caughtUp, copyMetrics, { source, destination })
+  const common = await commonOptionsOf(cli, options, caughtUp, 'copy', { source, destination })
   // First, so that a mistyped name leaves no new folder.
   const from = await cli.connection({ topic: source })
   const to = place ? await cli.connectionTo(place, { createsTopic: true }) : from

@@ -1,9 +1,9 @@
 import { canHurry } from '../../erase/obstacles.js'
 import type { EraseReport } from '../../erase/types.js'
 import { rawCodecs } from '../../files/formats/raw-codecs.js'
+import { counted } from '../../inspect/words.js'
 import type { Cli } from '../cli.js'
 import { encodeArgument } from '../options/key-argument.js'
-import { counted } from '../output/text.js'
 
 export async function erase(
   cli: Cli,

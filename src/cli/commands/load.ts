@@ -1,8 +1,8 @@
 import type { ColumnType } from '../../files/rows.js'
+import { counted } from '../../inspect/words.js'
 import { type LoadOptions, loadFile } from '../../load/load.js'
 import type { Cli } from '../cli.js'
 import { tableProgress } from '../output/table-progress.js'
-import { counted } from '../output/text.js'
 
 interface Options extends Pick<LoadOptions, 'partitions' | 'replicationFactor' | 'compression'> {
   key?: string

@@ -1,8 +1,8 @@
-import { repartitionMetrics } from '../../copy/metrics.js'
 import type { GroupPlace, RepartitionResult } from '../../copy/types.js'
+import { counted } from '../../inspect/words.js'
 import type { Cli } from '../cli.js'
 import { type CopyFlags, commonOptionsOf, summaryOf } from '../output/copy-report.js'
-import { columns, counted } from '../output/text.js'
+import { columns } from '../output/text.js'
 
 interface Options extends CopyFlags {
   partitions: number
@@ -20,7 +20,7 @@ export async function repartition(cli: Cli, source: string, destination: string,
   const { follow, partitions } = options
   const { partitioner } = cli.options
   const caughtUp = `Caught up, and following. To cut over, stop the producers and consumers of "${source}", then press Ctrl-C.`
-  const common = await commonOptionsOf(cli, options, caughtUp, repartitionMetrics, { source, destination })
+  const common = await commonOptionsOf(cli, options, caughtUp, 'repartition', { source, destination })
   const kf = await cli.connect()
   cli.say(`Copying "${source}" to "${destination}" ${cli.where}.`)
   if (follow) cli.signal.addEventListener('abort', () => cli.say('Cutting over. Another signal stops at once.'))

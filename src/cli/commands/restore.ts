@@ -2,6 +2,7 @@ import { KeyfoldError } from '../../base/errors.js'
 import type { Formats } from '../../files/formats/format.js'
 import { rawCodecs } from '../../files/formats/raw-codecs.js'
 import type { LineWriter } from '../../files/write/line-writer.js'
+import { counted } from '../../inspect/words.js'
 import type { Copy } from '../../table/copies.js'
 import type { ReadonlyTable } from '../../table/readonly-table.js'
 import type { MemoryStore } from '../../table/stores/memory-store.js'
@@ -11,7 +12,6 @@ import { type MonitorOptions, monitor } from '../http/monitor.js'
 import { storeOf } from '../options/store-option.js'
 import { lineWriterFor } from '../output/lines.js'
 import { readTable } from '../output/table-progress.js'
-import { counted } from '../output/text.js'
 
 interface Options extends MonitorOptions {
   store?: string

@@ -2,6 +2,7 @@ import { sleep } from '../../base/async.js'
 import { isKeyfoldError, problemOf } from '../../base/errors.js'
 import { invalidOption } from '../../base/options.js'
 import { rawCodecs } from '../../files/formats/raw-codecs.js'
+import { counted } from '../../inspect/words.js'
 import { isFull } from '../../table/snapshots/names.js'
 import { listSnapshots } from '../../table/snapshots/publish.js'
 import type { Cli } from '../cli.js'
@@ -9,7 +10,6 @@ import { type MonitorOptions, monitor } from '../http/monitor.js'
 import { parseDuration } from '../options/duration.js'
 import { storeOf } from '../options/store-option.js'
 import { readTable } from '../output/table-progress.js'
-import { counted } from '../output/text.js'
 
 interface Options extends MonitorOptions {
   every?: string

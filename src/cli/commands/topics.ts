@@ -1,7 +1,8 @@
 import { invalidOption } from '../../base/options.js'
 import { type CleanupPolicy, choosePolicy, type TopicDescription } from '../../client/topics.js'
+import { counted } from '../../inspect/words.js'
 import type { Cli } from '../cli.js'
-import { columns, counted } from '../output/text.js'
+import { columns } from '../output/text.js'
 
 interface SettingOptions {
   policy?: CleanupPolicy

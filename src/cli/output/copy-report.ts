@@ -1,9 +1,9 @@
 // What `copy` and `repartition` both tell their user.
-import type { LiveMetrics } from '../../base/metrics.js'
+import { metricsOf } from '../../copy/metrics.js'
 import type { CommonCopyOptions, CommonCopyResult, CopyProgress, RepartitionProgress } from '../../copy/types.js'
+import { counted } from '../../inspect/words.js'
 import type { Cli } from '../cli.js'
 import { type MonitorOptions, monitor } from '../http/monitor.js'
-import { counted } from './text.js'
 
 export interface CopyFlags
   extends MonitorOptions,
@@ -25,7 +25,7 @@ export async function commonOptionsOf(
   cli: Cli,
   flags: CopyFlags,
   caughtUp: string,
-  metrics: LiveMetrics<AnyProgress | undefined>,
+  command: 'copy' | 'repartition',
   labels: { source: string; destination: string },
 ): Promise<CommonCopyOptions & { onProgress(progress: AnyProgress): void }> {
   const { follow, replicationFactor, compression, mend } = flags
@@ -33,7 +33,7 @@ export async function commonOptionsOf(
   let latest: AnyProgress | undefined
   const probes = await monitor(cli, flags)
   probes.notReady = () => (latest?.phase === 'following' ? undefined : (latest?.phase ?? 'starting'))
-  if (probes.metrics) await metrics.add(probes.metrics, labels, () => latest)
+  if (probes.metrics) await metricsOf(command).add(probes.metrics, labels, () => latest)
   const onProgress = (progress: AnyProgress): void => {
     latest = progress
     show(progress)

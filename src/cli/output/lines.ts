@@ -1,7 +1,7 @@
 import type { Formats } from '../../files/formats/format.js'
 import { LineWriter } from '../../files/write/line-writer.js'
+import { counted } from '../../inspect/words.js'
 import type { Cli } from '../cli.js'
-import { counted } from './text.js'
 
 /** For printing records. When the command ends, it says how many a format that the user named could not read. */
 export function lineWriterFor(cli: Cli, { keyFormat, valueFormat }: Formats): LineWriter {

@@ -1,8 +1,6 @@
 // Text for people.
 import { lazyModule } from '../../base/lazy.js'
 
-export { byteSize, counted } from '../../inspect/words.js'
-
 const tables = lazyModule<typeof import('cli-table3')>('cli-table3')
 
 const BORDERS = [

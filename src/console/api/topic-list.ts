@@ -19,25 +19,22 @@ interface Seen {
   isPending: boolean
 }
 
-export class TopicLister {
-  readonly #shared: Shared
-  readonly #scans: Scans
-  readonly #seen = new LRUCache<string, Seen>({ max: KEPT_SUMMARIES + TOPICS_PER_PAGE })
+/** Gives the function that answers a request for the list. */
+export function topicLister(
+  { kf, turns }: Shared,
+  scans: Scans,
+): (query: Record<string, string>) => Promise<TopicList> {
+  const seen = new LRUCache<string, Seen>({ max: KEPT_SUMMARIES + TOPICS_PER_PAGE })
 
-  constructor(shared: Shared, scans: Scans) {
-    this.#shared = shared
-    this.#scans = scans
-  }
-
-  async list({ filter = '', health, page }: Record<string, string>): Promise<TopicList> {
-    const all = await this.#shared.kf.topics.list()
+  async function list({ filter = '', health, page }: Record<string, string>): Promise<TopicList> {
+    const all = await kf.topics.list()
     const named = all.filter(({ name }) => name.toLowerCase().includes(filter.toLowerCase()))
     const surveyed = named.slice(0, KEPT_SUMMARIES - TOPICS_PER_PAGE)
     const startedAt = performance.now()
-    const seenAt = ({ name }: TopicSummary): number => this.#seen.get(name)?.at ?? Number.NEGATIVE_INFINITY
-    const isPending = ({ name }: TopicSummary): boolean => this.#seen.get(name)?.isPending ?? true
+    const seenAt = ({ name }: TopicSummary): number => seen.get(name)?.at ?? Number.NEGATIVE_INFINITY
+    const isPending = ({ name }: TopicSummary): boolean => seen.get(name)?.isPending ?? true
     const rowOf = ({ name, partitions }: TopicSummary): TopicRow =>
-      this.#seen.get(name)?.row ?? { name, partitions, health: { level: 'unknown', text: 'not looked at' } }
+      seen.get(name)?.row ?? { name, partitions, health: { level: 'unknown', text: 'not looked at' } }
     const matching = (): TopicRow[] =>
       named
         .map(rowOf)
@@ -45,7 +42,7 @@ export class TopicLister {
         .sort((a, b) => RANKS[a.health.level] - RANKS[b.health.level])
     const from = (Number(page) || 0) * TOPICS_PER_PAGE
     const pageOf = (rows: TopicRow[]): TopicRow[] => rows.slice(from, from + TOPICS_PER_PAGE)
-    const lookAtAll = (topics: TopicSummary[]) => Promise.all(topics.map((topic) => this.#look(topic)))
+    const lookAtAll = (topics: TopicSummary[]) => Promise.all(topics.map(survey))
 
     const due = surveyed.filter((topic) => isPending(topic) || startedAt - seenAt(topic) > LIST_RESCAN_MS)
     await lookAtAll(due.sort((a, b) => seenAt(a) - seenAt(b) || 0).slice(0, TOPICS_PER_PAGE))
@@ -62,14 +59,13 @@ export class TopicLister {
     }
   }
 
-  async #look({ name, partitions }: TopicSummary): Promise<void> {
-    const { kf, turns } = this.#shared
+  async function survey({ name, partitions }: TopicSummary): Promise<void> {
     const note = (row: Omit<TopicRow, 'name' | 'partitions'>, isPending: boolean): void =>
-      void this.#seen.set(name, { row: { name, partitions, ...row }, isPending, at: performance.now() })
+      void seen.set(name, { row: { name, partitions, ...row }, isPending, at: performance.now() })
     try {
       const look = await lookAt(kf.cluster, name)
       const hasRoom = turns.waiting < LIST_WAITING_READS
-      const reading = this.#scans.of(look, hasRoom)
+      const reading = scans.of(look, hasRoom)
       const { state, isStale, resultAtMs = 0 } = reading.status(look)
       if (hasRoom && (state === 'failed' || (isStale && Date.now() - resultAtMs > LIST_RESCAN_MS)))
         reading.refresh(look)
@@ -88,6 +84,7 @@ export class TopicLister {
       note({ health: { level: 'unknown', text: problemOf(error) } }, false)
     }
   }
+  return list
 }
 
 function healthOf({ outlook }: Look, status: ReadStatus, scan: ScanView | undefined): TopicRow['health'] {

@@ -12,13 +12,13 @@ import type { Shared } from './context.js'
 import { type Look, lookAt, openTransactionIn } from './look.js'
 import { startAndCancel } from './reading.js'
 import { Scans } from './scans.js'
-import { TopicLister } from './topic-list.js'
+import { topicLister } from './topic-list.js'
 
 export function topicRoutes(shared: Shared): Hono {
   const { kf, trends } = shared
   const { cluster } = kf
   const scans = new Scans(shared)
-  const lister = new TopicLister(shared, scans)
+  const list = topicLister(shared, scans)
   const estimates = new LRUCache<string, CleanerOutlook, Look>({
     max: KEPT_ESTIMATES,
     ttl: ESTIMATE_MAX_AGE_MS,
@@ -35,7 +35,7 @@ export function topicRoutes(shared: Shared): Hono {
   }
 
   return startAndCancel(cluster, '/:topic/scan', (look) => scans.of(look))
-    .get('/', async (c) => c.json(await lister.list(c.req.query())))
+    .get('/', async (c) => c.json(await list(c.req.query())))
     .get('/:topic', async (c) => c.json(headOf(await lookAt(cluster, c.req.param('topic')))))
     .get('/:topic/log', async (c) => {
       const look = await lookAt(cluster, c.req.param('topic'))
