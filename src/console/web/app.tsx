@@ -3,7 +3,7 @@ import { type JSX, render } from 'preact'
 import { useEffect, useLayoutEffect, useRef, useState } from 'preact/hooks'
 import type { ClusterView, Failure } from '../views.js'
 import { saveToken, usePoll } from './api.js'
-import { Badge, Loaded, Problem } from './parts.js'
+import { Badge, bound, Loaded, Problem } from './parts.js'
 import { SessionContext } from './session.js'
 import { TopicPage } from './topic-page.js'
 import { TopicsPage } from './topics-page.js'
@@ -41,13 +41,7 @@ function SignIn({ failure }: { failure: Failure }): JSX.Element {
       </p>
       <label>
         Token
-        <input
-          type="password"
-          required
-          pattern="\s*[!-~]+\s*"
-          value={token}
-          onInput={(event) => setToken(event.currentTarget.value)}
-        />
+        <input type="password" required pattern="\s*[!-~]+\s*" {...bound(token, setToken)} />
       </label>
       <button type="submit" class="primary">
         Sign in

@@ -3,7 +3,7 @@ import { type ComponentChildren, createContext, type JSX } from 'preact'
 import { useContext, useLayoutEffect, useRef, useState } from 'preact/hooks'
 import type { Failure, OutcomeView, TopicHead } from '../views.js'
 import { call, useAttempt } from './api.js'
-import { type Children, Problem } from './parts.js'
+import { bound, type Children, Problem } from './parts.js'
 import { useSession } from './session.js'
 import { topicPath } from './text.js'
 
@@ -94,7 +94,7 @@ export function Dialog(props: DialogProps): JSX.Element {
           {needsName && (
             <label>
               Type {topic.name} to confirm
-              <input value={name} spellcheck={false} onInput={(event) => setName(event.currentTarget.value)} />
+              <input {...bound(name, setName)} spellcheck={false} />
             </label>
           )}
           {isWrite && topic.holdUp && <p role="status">{topic.holdUp}</p>}

@@ -4,7 +4,7 @@ import { useEffect, useState } from 'preact/hooks'
 import type { Basis, DraftView, Failure, OutcomeView, Shown, ShownKey, TopicHead, VersionView } from '../views.js'
 import { call, useAttempt } from './api.js'
 import { act, Dialog } from './dialog.js'
-import { Datum, Problem, visible } from './parts.js'
+import { bound, Datum, Problem, visible } from './parts.js'
 import { useSession } from './session.js'
 import { counted, dateTime, keyLink, topicPath } from './text.js'
 
@@ -60,14 +60,14 @@ export function SetDialog({ topic, of }: { topic: TopicHead; of?: ShownKey }): J
       {!of && (
         <label>
           Key ({keyFormat})
-          <input required value={key} spellcheck={false} onInput={(event) => setKey(event.currentTarget.value)} />
+          <input required {...bound(key, setKey)} spellcheck={false} />
         </label>
       )}
       {!id && <Problem failure={refusal} />}
       {draft?.note && <p>{draft.note}</p>}
       <label>
         Value
-        <textarea rows={7} value={value} spellcheck={false} onInput={(event) => setValue(event.currentTarget.value)} />
+        <textarea rows={7} {...bound(value, setValue)} spellcheck={false} />
       </label>
       {id && <Problem failure={refusal} />}
       <label>

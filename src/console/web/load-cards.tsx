@@ -3,7 +3,7 @@ import type { JSX } from 'preact'
 import { useState } from 'preact/hooks'
 import type { LoadView, ScanView, TopicHead } from '../views.js'
 import { usePoll } from './api.js'
-import { Card, KeyLink, Meter, Note, Problem } from './parts.js'
+import { bound, Card, KeyLink, Meter, Note, Problem } from './parts.js'
 import { type Column, Table } from './table.js'
 import { figure, percent, topicPath } from './text.js'
 
@@ -52,7 +52,7 @@ export function Load({ topic, scan, version }: { topic: TopicHead; scan: ScanVie
           <p>{sentence}</p>
           <label class="row what-if">
             What if it had
-            <input type="number" min={1} value={count} onInput={(event) => setCount(event.currentTarget.value)} />
+            <input type="number" min={1} {...bound(count, setCount)} />
             partitions?
           </label>
           <Problem failure={failure} />

@@ -24,6 +24,12 @@ export function Badge({ tone, children }: Children & { tone: string }): JSX.Elem
   return <span class={`badge ${tone}`}>{children}</span>
 }
 
+/** The attributes of a field that shows and changes a piece of state. */
+export const bound = (value: string, set: (value: string) => void) => ({
+  value,
+  onInput: (event: { currentTarget: { value: string } }) => set(event.currentTarget.value),
+})
+
 export function Note({ children }: Children): JSX.Element {
   return <p class="note">{children}</p>
 }

@@ -5,7 +5,7 @@ import type { StatePage, StateRow, TableView, TopicHead } from '../views.js'
 import { useQuery } from './address.js'
 import { useAttempt, usePoll, useSteady } from './api.js'
 import { keyIdOf } from './key-dialogs.js'
-import { Age, Card, Datum, isReading, KeyLink, Loaded, Note, Pager, Problem, ReadControl } from './parts.js'
+import { Age, bound, Card, Datum, isReading, KeyLink, Loaded, Note, Pager, Problem, ReadControl } from './parts.js'
 import { type Column, Table } from './table.js'
 import { counted, dateTime, figure, keyLink, topicPath } from './text.js'
 
@@ -54,8 +54,7 @@ export function StateTab({ topic: { name, holdUp } }: { topic: TopicHead }): JSX
             aria-label="Search keys and values"
             placeholder="Search keys and values"
             spellcheck={false}
-            value={typed}
-            onInput={(event) => setTyped(event.currentTarget.value)}
+            {...bound(typed, setTyped)}
           />
           <button type="button" aria-disabled={!typed} onClick={typed ? openKey : undefined}>
             Open as a key

@@ -1,12 +1,11 @@
 // Figures, times and addresses.
+import { figure } from '../../inspect/words.js'
 import type { ScanSummary, TopicHead } from '../views.js'
 
-export { byteSize, counted, duration, percent } from '../../inspect/words.js'
-
-export const figure = (count: number): string => Math.round(count).toLocaleString('en-US')
+export { byteSize, counted, duration, figure, percent } from '../../inspect/words.js'
 
 export const estimated = (count: number, { isEstimate }: ScanSummary): string =>
-  `${isEstimate ? '≈ ' : ''}${figure(count)}`
+  `${isEstimate ? '≈ ' : ''}${figure(Math.round(count))}`
 
 export function dateTime(ms: number): string {
   const date = new Date(ms)

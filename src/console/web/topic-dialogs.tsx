@@ -4,7 +4,7 @@ import { useState } from 'preact/hooks'
 import type { Failure, OutcomeView, SettingReview, TopicHead } from '../views.js'
 import { usePoll } from './api.js'
 import { act, Dialog } from './dialog.js'
-import { Problem } from './parts.js'
+import { bound, Problem } from './parts.js'
 import { duration, tombstoneWindowMs, topicPath } from './text.js'
 
 export function CompactDialog({ topic }: { topic: TopicHead }): JSX.Element {
@@ -33,12 +33,7 @@ export function ConfigDialog({ topic, name }: { topic: TopicHead; name: string }
     <>
       <label>
         New value
-        <input
-          value={value}
-          disabled={isDefault}
-          spellcheck={false}
-          onInput={(event) => setValue(event.currentTarget.value)}
-        />
+        <input {...bound(value, setValue)} disabled={isDefault} spellcheck={false} />
       </label>
       <Problem failure={refusal} />
       <label class="row">
