@@ -1,11 +1,11 @@
 import { type Cluster, partitionsOf } from '../client/cluster.js'
-import { jobSignal } from '../client/job-signal.js'
 import { listOffsets } from '../client/offsets.js'
 import { type AnyOptions, createJob, createTopics } from './job.js'
 import { projectionMetrics } from './metrics.js'
-import { rebuild, verify } from './repair/mend.js'
 import { Instance } from './run/instance.js'
-import type { Projection, ReplayReport } from './types.js'
+import type { Projection } from './types.js'
+
+export { rebuildProjection, verifyProjection } from './repair/mend.js'
 
 /** The projection is in `open` for as long as it needs closing. */
 export async function project(
@@ -32,14 +32,4 @@ export async function project(
     await instance.close()
     throw error
   }
-}
-
-export async function verifyProjection(cluster: Cluster, options: AnyOptions): Promise<ReplayReport> {
-  const job = await createJob(cluster, options, true)
-  return verify(cluster, job, jobSignal(cluster, job.signal))
-}
-
-export async function rebuildProjection(cluster: Cluster, options: AnyOptions): Promise<ReplayReport> {
-  const job = await createJob(cluster, options, true)
-  return rebuild(cluster, job, jobSignal(cluster, job.signal))
 }

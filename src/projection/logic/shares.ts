@@ -2,12 +2,10 @@
 // keys both keep this in the ledger, one record for each source key.
 import { viewOf } from '../../protocol/wire.js'
 import type { State } from '../run/state.js'
-import type { Cursor, IsGone } from './logic.js'
+import type { Applied, Cursor, IsGone } from './logic.js'
 
 /** Of a source record. */
-export interface SourcePosition {
-  partition: number
-  offset: number
+export interface SourcePosition extends Applied {
   timestamp: number
 }
 

@@ -2,12 +2,21 @@
 import { Pacer } from '../../base/async.js'
 import { KeyfoldError } from '../../base/errors.js'
 import { type Cluster, partitionsOf } from '../../client/cluster.js'
-import { listOffsets } from '../../client/offsets.js'
+import { jobSignal } from '../../client/job-signal.js'
+import { listOffsets, type Offsets } from '../../client/offsets.js'
 import { PARTITION_HASHES } from '../../keys/partitioners.js'
 import type { MemoryStore } from '../../table/stores/memory-store.js'
-import { checkCompacted, createTopics, lookUp, openLedger, type ProjectionJob } from '../job.js'
+import {
+  type AnyOptions,
+  checkCompacted,
+  createJob,
+  createTopics,
+  lookUp,
+  openLedger,
+  type ProjectionJob,
+} from '../job.js'
 import { MAX_DIFFERENCES, REBUILD_TIMEOUT_MS } from '../limits.js'
-import { isShareable, offsetsOf, readBookmarks } from '../resume/bookmark.js'
+import { type Bookmark, isShareable, offsetsOf, readBookmarks } from '../resume/bookmark.js'
 import { restore } from '../resume/restore.js'
 import { joinGroup, Output, type OwnedPartitions } from '../run/output.js'
 import { State } from '../run/state.js'
@@ -64,19 +73,19 @@ async function reportOn(
 }
 
 /** Writes nothing, and may run beside the projection: it replays as far as that has committed. */
-export async function verify(cluster: Cluster, job: ProjectionJob, signal: AbortSignal): Promise<ReplayReport> {
+export async function verifyProjection(cluster: Cluster, options: AnyOptions): Promise<ReplayReport> {
+  const job = await createJob(cluster, options, true)
+  const signal = jobSignal(cluster, job.signal)
   const topology = await lookUp(cluster, job, signal)
   const maxBytes = await checkCompacted(cluster, job.to, signal)
   const logEnds = await listOffsets(cluster, job.from, partitionsOf(topology.source), 'stable', signal)
-  let hasLedger = false
-  const lagOf = (offsets: ReadonlyMap<number, number>): number =>
+  const lagOf = (offsets: Offsets): number =>
     [...logEnds].reduce((sum, [partition, end]) => sum + Math.max(0, end - (offsets.get(partition) ?? 0)), 0)
-  const committed = async (): Promise<ReadonlyMap<number, number>> => {
-    const bookmarks = await readBookmarks(cluster, job, topology, { requireStable: true, signal })
-    hasLedger = [...bookmarks.values()].some(({ ledgerId }) => ledgerId !== undefined)
-    return bookmarks.size === 0 ? logEnds : offsetsOf(bookmarks)
-  }
-  const before = await committed()
+  const committed = () => readBookmarks(cluster, job, topology, { requireStable: true, signal })
+  const reachOf = (marks: Map<number, Bookmark>): Offsets => (marks.size === 0 ? logEnds : offsetsOf(marks))
+  const bookmarks = await committed()
+  const hasLedger = [...bookmarks.values()].some(({ ledgerId }) => ledgerId !== undefined)
+  const before = reachOf(bookmarks)
   const mayBeOvertaken = job.followsState && lagOf(before) > 0
   // Before the destination, while it still has the shares that a running projection is about to move.
   const saved =
@@ -84,7 +93,7 @@ export async function verify(cluster: Cluster, job: ProjectionJob, signal: Abort
       ? await restore(cluster, await cluster.topic(job.ledger, signal), { signal })
       : undefined
   const actual = await restore(cluster, topology.target, { signal })
-  const after = await committed()
+  const after = reachOf(await committed())
   const replay = await replayUpTo(cluster, job, topology, before, maxBytes, signal)
   try {
     // The destination was read at some time between the two, so what changed between them can't be judged.
@@ -106,7 +115,9 @@ export async function verify(cluster: Cluster, job: ProjectionJob, signal: Abort
 }
 
 /** Makes the destination equal a replay, in one transaction that writes only the keys that differ. */
-export async function rebuild(cluster: Cluster, job: ProjectionJob, signal: AbortSignal): Promise<ReplayReport> {
+export async function rebuildProjection(cluster: Cluster, options: AnyOptions): Promise<ReplayReport> {
+  const job = await createJob(cluster, options, true)
+  const signal = jobSignal(cluster, job.signal)
   await createTopics(cluster, job)
   const ignore = (): void => {}
   const displaced = new AbortController()

@@ -18,7 +18,7 @@ export interface Resumption {
   isMoved: boolean
 }
 
-export interface Restart {
+interface Restart {
   topology: Topology
   partitions: readonly number[]
   bookmarks: ReadonlyMap<number, Bookmark>

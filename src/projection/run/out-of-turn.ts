@@ -7,7 +7,7 @@ import { KeyIndex } from '../../keys/key-index.js'
 import { javaPartition } from '../../keys/partitioners.js'
 import type { ProjectionJob, Topology } from '../job.js'
 import { RECENT_KEYS } from '../limits.js'
-import type { Cursor } from '../logic/logic.js'
+import type { Cursor, Logic } from '../logic/logic.js'
 import { isFrom, nameOf, Shares } from '../logic/shares.js'
 import { scanSource } from './source.js'
 import type { State } from './state.js'
@@ -20,13 +20,6 @@ const RIVAL_MS = 0
 const AWAITING_MS = 8
 const VALUE_BYTES = 16
 
-interface TurnRules {
-  /** For keys that have several spellings. Otherwise their bytes tell them apart. */
-  identityOf?(record: Cursor): Buffer | undefined
-  /** Whether the logic saw for itself that the record has lost, and changed nothing. */
-  wasPassedOver?(record: Cursor): boolean
-}
-
 function isStray({ group, index, partition }: Cursor, partitions: number, identity?: Buffer): boolean {
   if (identity) return javaPartition(identity, 0, identity.length, partitions) !== partition
   return javaPartition(group.buffer, group.keyStart[index], group.keyLength[index], partitions) !== partition
@@ -36,11 +29,13 @@ function isStray({ group, index, partition }: Cursor, partitions: number, identi
  * Finds records that are out of turn. It remembers recent keys, and reads back only for a record older than those.
  * Of a key's two partitions one has a stray: a record that Java would place elsewhere. Without strays it remembers nothing.
  */
-class Turns {
+export class Turns {
   readonly #cluster: Cluster
   readonly #job: ProjectionJob
   readonly #applied: () => Offsets
-  readonly #rules: TurnRules
+  readonly #shares: Shares | undefined
+  /** For keys that have several spellings. Otherwise their bytes tell them apart. */
+  readonly #identityOf: Logic['stateKeyOf']
   /** Keys that were applied from `#from` on, each with its last partition and its newest time. */
   #keys = new KeyIndex()
   #from: Offsets
@@ -55,24 +50,25 @@ class Turns {
   /** Of the records that await a look back. */
   #oldestMs = NEVER
 
-  constructor(cluster: Cluster, job: ProjectionJob, applied: () => Offsets, rules: TurnRules = {}) {
+  constructor(cluster: Cluster, job: ProjectionJob, applied: () => Offsets, ledger?: State) {
     this.#cluster = cluster
     this.#job = job
     this.#applied = applied
     this.#from = applied()
-    this.#rules = rules
+    this.#shares = ledger && new Shares(ledger)
+    this.#identityOf = job.logic.hasSpellings ? job.logic.stateKeyOf : undefined
   }
 
   /** True if the record is out of turn. False is sure only after the next `lookBack`. */
   note(record: Cursor): boolean {
     if (record.group.keyLength[record.index] < 0) return false
     const timestamp = record.group.timestamp[record.index]
-    const identity = this.#rules.identityOf?.(record)
+    const identity = this.#identityOf?.(record)
     if (!this.#isComplete && isStray(record, this.#from.size, identity)) this.#startHere(true)
     this.#newestMs = Math.max(this.#newestMs, timestamp)
     if (!this.#isComplete && timestamp > Math.max(this.#horizonMs, this.#strayMs)) return false
     const rivalMs = this.#remember(record, identity)
-    if (timestamp > Math.max(rivalMs, this.#horizonMs) || this.#rules.wasPassedOver?.(record)) return false
+    if (timestamp > Math.max(rivalMs, this.#horizonMs) || this.#wasPassedOver(record)) return false
     if (timestamp <= this.#horizonMs) {
       this.#write(AWAITING_MS, Math.min(this.#read(AWAITING_MS), timestamp))
       this.#oldestMs = Math.min(this.#oldestMs, timestamp)
@@ -95,7 +91,7 @@ class Turns {
     await scanSource(this.#cluster, this.#job, { from, to, signal }, (record) => {
       if (record.group.keyLength[record.index] < 0) return
       const timestamp = record.group.timestamp[record.index]
-      const identity = this.#rules.identityOf?.(record)
+      const identity = this.#identityOf?.(record)
       this.#newestMs = Math.max(this.#newestMs, timestamp)
       if (isStray(record, to.size, identity)) this.#strayMs = Math.max(this.#strayMs, timestamp)
       if (this.#remember(record, identity) > LONG_AGO && timestamp >= this.#read(AWAITING_MS)) isFound = true
@@ -113,6 +109,12 @@ class Turns {
     if (this.#keys.size < this.#maxKeys) return
     this.#keys = new KeyIndex()
     this.#startHere(false)
+  }
+
+  /** Whether the logic saw for itself that the record has lost, and changed nothing. */
+  #wasPassedOver(record: Cursor): boolean {
+    const held = this.#shares?.get(nameOf(this.#job.logic.stateKeyOf?.(record) as Buffer))
+    return held !== undefined && !isFrom(held, record)
   }
 
   /** Leaves all that has been applied to a look back. */
@@ -145,25 +147,6 @@ class Turns {
   #write(field: number, ms: number): void {
     this.#keys.view.setFloat64(this.#keys.valueStart + field, ms, true)
   }
-}
-
-/** For a logic in which only each key's last record counts, so that a repair can put the right one back. */
-export function stateTurns(
-  cluster: Cluster,
-  job: ProjectionJob,
-  applied: () => Offsets,
-  ledger: State,
-): Turns | undefined {
-  const { stateKeyOf, hasSpellings } = job.logic
-  if (!stateKeyOf) return undefined
-  const shares = new Shares(ledger)
-  return new Turns(cluster, job, applied, {
-    identityOf: hasSpellings ? stateKeyOf : undefined,
-    wasPassedOver(record) {
-      const held = shares.get(nameOf(stateKeyOf(record) as Buffer))
-      return held !== undefined && !isFrom(held, record)
-    },
-  })
 }
 
 /**

@@ -21,7 +21,7 @@ import { isShareable, offsetsOf, readBookmarks } from '../resume/bookmark.js'
 import { wasLostBeforeCopy } from '../resume/lost-history.js'
 import { restore } from '../resume/restore.js'
 import { type Resumption, resume } from '../resume/resume.js'
-import { stateTurns, wasAppliedOutOfTurn } from './out-of-turn.js'
+import { Turns, wasAppliedOutOfTurn } from './out-of-turn.js'
 import { Output, type OwnedPartitions } from './output.js'
 import { Processor, Uncommitted } from './processor.js'
 import { openSource } from './source.js'
@@ -148,8 +148,9 @@ async function relayRecords(
   }
 
   const applied = (): Offsets => new Map(source.lanes.map(({ partition, position }) => [partition, position]))
-  // Shared partitions have no split key.
-  const turns = isShared || partitions.length === 1 ? undefined : stateTurns(cluster, job, applied, ledger)
+  // A repair can put a split key right where only its last record counts. Shared partitions have no split key.
+  const turns =
+    logic.stateKeyOf && !isShared && partitions.length > 1 ? new Turns(cluster, job, applied, ledger) : undefined
   /** Before each commit, so that the doubt is saved with the record that raised it. */
   async function checkTurns(): Promise<void> {
     if (await turns?.lookBack(interrupt)) source.suspectAll()

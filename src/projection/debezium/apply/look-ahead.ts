@@ -1,6 +1,5 @@
 import type { Fetched } from '../../../client/read/fetched.js'
-import type { Cursor } from '../../logic/logic.js'
-import { visitGroup } from '../../logic/logic.js'
+import { type Cursor, visitGroup } from '../../logic/logic.js'
 import { LOOK_AHEAD_TURN_MS } from '../limits.js'
 import type { Events } from '../read/events.js'
 import type { UndecidedColumns } from '../rows/traits.js'

@@ -2,8 +2,7 @@ import { prepareGroup } from '../../../client/read/record-schemas.js'
 import { OPEN_BRACE } from '../../../codecs/json-text.js'
 import type { RecordGroup } from '../../../protocol/records.js'
 import type { Cursor } from '../../logic/logic.js'
-import type { Fields } from '../../logic/merge-patch.js'
-import { isFields } from '../../logic/merge-patch.js'
+import { type Fields, isFields } from '../../logic/merge-patch.js'
 import type { DebeziumOptions } from '../../types.js'
 import type { SnapshotPart } from '../apply/snapshots.js'
 import { numberOf, type Stamp, UNKNOWN, UNNAMED } from '../apply/stamp.js'
@@ -99,13 +98,9 @@ export class Events {
     const { group, index } = cursor
     const payload = group.valueLength[index] < 0 ? null : this.#values.read(group, index)
     const isFlattened = payload !== null && !isEnvelope(payload)
-    const {
-      op,
-      before,
-      after,
-      source: found,
-    } = isFlattened ? unflatten(payload) : ((payload as Fields | null) ?? NOTHING)
-    const source = isFields(found) ? found : NOTHING
+    const envelope = isFlattened ? unflatten(payload) : ((payload as Fields | null) ?? NOTHING)
+    const { op, before, after } = envelope
+    const source = isFields(envelope.source) ? envelope.source : NOTHING
     const action = payload === null ? 'tombstone' : ACTIONS.get(op ?? 'u')
     if (!action)
       throw invalidEvent(`Its op is ${JSON.stringify(String(op).slice(0, 20))}, which Debezium doesn't write.`)

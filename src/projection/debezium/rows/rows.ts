@@ -160,9 +160,10 @@ export class Rows {
   }
 
   /** Converts a value, or notes in `row` that the earlier state must be asked about it. */
-  #valueOf(row: HeldRow, at: number, { name, newName, column }: OutputField, value: unknown, image: RowImage): unknown {
+  #valueOf(row: HeldRow, at: number, slot: OutputField, value: unknown, image: RowImage): unknown {
+    const { name, column } = slot
     if (value === null) {
-      const question = image.mayOmit && this.unchanged.question(name, newName, column, image)
+      const question = image.mayOmit && this.unchanged.question(slot, image)
       if (question) {
         row.nulls ??= []
         row.nulls.push(question)

@@ -2,12 +2,11 @@
 // Debezium writes a placeholder for it or, where it has none, null. These are the rules for both.
 
 import { parseJson } from '../../../codecs/exact-json.js'
-import type { Fields } from '../../logic/merge-patch.js'
-import { isFields } from '../../logic/merge-patch.js'
+import { type Fields, isFields } from '../../logic/merge-patch.js'
 import { nullInDoubt, opMissing, valueUnknown } from '../errors.js'
 import { TOAST_ROW_BYTES, TOAST_VALUE_BYTES } from '../limits.js'
 import type { Database } from '../read/databases.js'
-import type { Column } from '../read/schema.js'
+import type { Column, Columns } from '../read/schema.js'
 import type { ColumnTypes } from './column-types.js'
 import type { RowLayout } from './layout.js'
 import type { OutputField } from './picks.js'
@@ -38,7 +37,7 @@ export interface RowImage {
   database: Database
   after: unknown
   before: unknown
-  columns: ReadonlyMap<string, Column> | undefined
+  columns: Columns | undefined
   /** It has no envelope, and so a deletion may come as a bare tombstone. */
   isFlattened: boolean
   /** Whether unchanged values may be left out. */
@@ -108,7 +107,7 @@ export class UnchangedValues {
   }
 
   /** Undefined if this null of an update is NULL, whatever the row held. */
-  question(name: string, newName: string, column: Column | undefined, image: RowImage): NullField | undefined {
+  question({ name, newName, column }: OutputField, image: RowImage): NullField | undefined {
     const { before, database } = image
     const hasBefore = isFields(before)
     if (this.#types.isNullable(name) || (hasBefore && (before[name] ?? null) !== null)) return undefined
