@@ -54,6 +54,19 @@ test.each([true, false])('after a month it resumes and repairs itself, with keep
   expect(await f.run({ keepHistory })).toMatchObject({ mended: 0, blindSpans })
 })
 
+test('expired offsets count once, although the first attempt commits nothing', async () => {
+  const f = await twoSides(...connections, 1, { policy: 'compact,delete' })
+  await f.send([{ key: 'copied', value: null }])
+  await f.run()
+  await f.send([{ key: 'lost', value: '1' }])
+  await f.from.topics.deleteRecords(f.source, { 0: 2 })
+  // The destination refuses this batch, so the copy starts again and opens it.
+  await f.from.topics.configure(f.source, { 'cleanup.policy': 'delete' }, { force: true })
+  await writeBatch(f.from, f.source, 1000, { keyOf: (n) => (n === 500 ? null : `${n}`) })
+  await f.from.topics.configure(f.source, { 'cleanup.policy': 'compact,delete' })
+  expect(await f.run()).toMatchObject({ copied: 999, skippedUnkeyed: 1, expiredOffsets: 1 })
+})
+
 test('a backup of a cleaned log, and a copy of that, say from when their history is exact', async () => {
   const f = await twoSides(...connections, 1)
   await f.send(['1', '2'].map((value) => ({ key: 'a', value })))

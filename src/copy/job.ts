@@ -31,3 +31,7 @@ export interface CopyJob {
   signal: AbortSignal
   report(progress: RepartitionProgress): void
 }
+
+export function emptyTally(): Tally {
+  return { copied: 0, rewritten: 0, skippedUnkeyed: 0, expiredOffsets: 0, mended: 0 }
+}

@@ -16,7 +16,6 @@ import { hasRecords, hasUnread, notBefore, offsetsOf } from './scan.js'
 import { placerOf, sampleHabits } from './transfer/placement.js'
 import { Transfer } from './transfer/transfer.js'
 import { CopyWriter } from './transfer/writer.js'
-import type { Tally } from './types.js'
 import { checkVerdict, mend, type Verification, verify } from './verify/verify.js'
 
 /** What the destination holds once earlier runs can no longer write to it. */
@@ -24,10 +23,6 @@ export interface Claim {
   /** What they committed. */
   saved: CopyCheckpoint | undefined
   hasOtherData: boolean
-}
-
-export function emptyTally(): Tally {
-  return { copied: 0, rewritten: 0, skippedUnkeyed: 0, expiredOffsets: 0, mended: 0 }
 }
 
 /** `onClaim` throws if the destination won't do. A destination with other data that it lets pass is only verified. */
@@ -54,6 +49,9 @@ export async function runCopy(
     const start = await startingPoint(job, ledger.coverage, saved)
     await holdSettings(job, saved)
     const writer = new CopyWriter(job, ledger, transactions, start, logEnds)
+    for (const [partition, { offset }] of start.positions.entries()) {
+      writer.counts.expiredOffsets += offset - (saved?.positions[partition]?.offset ?? offset)
+    }
     const home = placerOf(habits.partitioner ?? 'java', source.partitions.length)
     await new Transfer(job, writer, home, saved?.positions.length ?? 0).run()
     return { verdict: await finish(job, writer), checkpoint: writer.checkpoint }
@@ -72,7 +70,7 @@ export async function isCaughtUp({ from, source, signal }: CopyJob, checkpoint: 
 }
 
 async function startingPoint(job: CopyJob, coverage: Coverage, saved?: CopyCheckpoint): Promise<CopyCheckpoint> {
-  const { from, source, destination, tally, signal } = job
+  const { from, source, destination, signal } = job
   // If the source is a copy, only its note shows what is missing from its past.
   const isHidden = !saved && (await findNote(from, source, signal)) === HIDDEN
   if (!saved && (await (isHidden ? mayBeCopy : hasLostNote)(from, source.name, signal))) {
@@ -88,7 +86,6 @@ async function startingPoint(job: CopyJob, coverage: Coverage, saved?: CopyCheck
     const position = saved?.positions[partition]
     if (position && position.offset > (ends.get(partition) ?? 0)) throw sourceTruncated(job)
     if (position && position.offset >= logStart) return position
-    if (position) tally.expiredOffsets += logStart - position.offset
     if (position) coverage.seeSkip()
     if (logStart > 0) coverage.seeLoss()
     return { ...bareOffset(source.id, logStart), doubt: position?.doubt }

@@ -27,8 +27,6 @@ import type { CopyWriter } from './writer.js'
 
 /** Copies from the writer's checkpoint to the source's end, as it is at the start or at the cut-over. */
 export class Transfer implements RelayWork {
-  /** In the open transaction. */
-  readonly #counts = { copied: 0, rewritten: 0, skippedUnkeyed: 0 }
   readonly #job: CopyJob
   readonly #writer: CopyWriter
   /** The source partitions for which an earlier run committed a position. */
@@ -78,7 +76,7 @@ export class Transfer implements RelayWork {
     const { count, keyLength, timestamp } = group
     const joiner = this.#joiner
     const writer = this.#writer
-    const counts = this.#counts
+    const { counts } = writer
     let i = first
     for (; i < count && timestamp[i] === timestamp[first]; i++) {
       if (joiner && keyLength[i] < 0) counts.skippedUnkeyed++
@@ -113,15 +111,11 @@ export class Transfer implements RelayWork {
     const { from, source } = this.#job
     this.#joiner?.takeWinners((group, index) => {
       this.#writer.copy(group, index, 0)
-      this.#counts.rewritten++
+      this.#writer.counts.rewritten++
     })
     if (this.#joiner?.hasStrays) this.#writer.coverage.seeStrays()
     // Records go straight into the open transaction, so the next must wait for its end.
     await this.#writer.commit([...positions.values()])
-    for (const count of ['copied', 'rewritten', 'skippedUnkeyed'] as const) {
-      this.#job.tally[count] += this.#counts[count]
-      this.#counts[count] = 0
-    }
     if ((from.knownTopic(source.name) ?? source).partitions.length > positions.size) await this.#aim()
     return { committed: Promise.resolve() }
   }
@@ -146,7 +140,7 @@ export class Transfer implements RelayWork {
     const { to, config, keepsHistory, asOfMs, opensBatches } = this.#job
     const { partition } = fetched
     const writer = this.#writer
-    const counts = this.#counts
+    const { counts } = writer
     const needsKeys = config.compact && !keepsHistory
     const copyRecords = (group: RecordGroup): Promise<void> | undefined => {
       for (let i = 0; i < group.count; i++) {

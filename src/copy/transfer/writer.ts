@@ -9,11 +9,12 @@ import type { PendingBatch } from '../../client/write/pending-batch.js'
 import type { TransactionalWriter } from '../../client/write/transactions.js'
 import { recordCount } from '../../protocol/batch.js'
 import type { RecordGroup } from '../../protocol/records.js'
-import type { CopyJob } from '../job.js'
+import { type CopyJob, emptyTally } from '../job.js'
 import { COMMIT_EVERY_MS, FIRST_TRANSACTION_RECORDS, MAX_TRANSACTION_RECORDS } from '../limits.js'
 import { holdsOtherData } from '../prepare/destination.js'
 import type { CheckpointStore, CopyCheckpoint } from '../progress/checkpoint.js'
 import type { Coverage } from '../progress/coverage.js'
+import type { Tally } from '../types.js'
 import { destinationOf } from './placement.js'
 
 /** Writes to the destination in transactions, each with its checkpoint. */
@@ -22,6 +23,8 @@ export class CopyWriter {
   checkpoint: CopyCheckpoint
   /** Records in the open transaction. */
   pending = 0
+  /** What the next commit adds to the job's tally. An attempt that fails before it is made again, and must not count. */
+  readonly counts = emptyTally()
   readonly coverage: Coverage
   readonly #job: CopyJob
   readonly #ledger: CheckpointStore
@@ -106,6 +109,10 @@ export class CopyWriter {
     if (this.pending > 0) this.#transactionRecords = MAX_TRANSACTION_RECORDS
     this.checkpoint = { positions, ends }
     this.pending = 0
+    for (const name of Object.keys(this.counts) as (keyof Tally)[]) {
+      job.tally[name] += this.counts[name]
+      this.counts[name] = 0
+    }
     this.#lastBatches.fill(undefined)
     this.#committedAt = performance.now()
   }
