@@ -11,7 +11,7 @@ const PROGRAM = join(repoDir, 'test/peers/programs/limits/main.mjs')
 const refusal = (limit: string) => expect.stringMatching(new RegExp(`^INVALID_OPTION: .*${limit}`, 's'))
 const upTo = (length: number) => Array.from({ length }, (_, i) => i)
 const batches = (most: number, all: number) => ({ all, largest: expect.toSatisfy((count: number) => count <= most) })
-
+const listed = (all: number) => ({ listed: [100, 100, 100], counted: [all, all, all], told: [all, all] })
 const started = (...reasons: RegExp[]) => ({ value: 1, passedOver: reasons.map((text) => expect.stringMatching(text)) })
 
 async function outcomesOf(trial: string, sizes: number[], { env = {}, caps = CAPS } = {}): Promise<unknown[]> {
@@ -54,6 +54,58 @@ test.each([
   ['rebuiltDeadLetterMegabytes', [275], [expect.stringMatching(/^RECORD_FAILED: .*at most 256 MiB of dead letters/)]],
   ['ghosts', [260_000], [{ mended: 260_000, left: 0 }]],
   ['fixedKeys', [260_000], [260_000]],
+  ['watchedMegabytes', [68, 69], [68, expect.stringMatching(/^WATCHER_TOO_SLOW: .*67108864 bytes/)]],
+  ['watchedBurstMegabytes', [80], [80]],
+  [
+    'transactionMilliseconds',
+    [2999, 3001],
+    [
+      { value: 1, calls: 1 },
+      { value: 1, calls: 2 },
+    ],
+  ],
+  [
+    'skewMilliseconds',
+    [600_000, 600_001],
+    [
+      { value: 'last', records: 3 },
+      { value: 'last', records: 4 },
+    ],
+  ],
+  ['unfinishedMinutes', [355, 361], [true, false]],
+  [
+    'publishedNameLength',
+    [150, 151, 249],
+    [
+      [1, 2],
+      [1, 2],
+      [1, 2],
+    ],
+  ],
+  [
+    'spellings',
+    [64, 66],
+    [
+      { mended: 1, asJson: 64, asBytes: 64 },
+      { mended: 1, asJson: null, asBytes: 66 },
+    ],
+  ],
+  [
+    'blindSpans',
+    [99, 101],
+    [
+      Array(99).fill(1),
+      expect.toBeOneOf([
+        [2, ...Array(99).fill(1)],
+        [3, ...Array(98).fill(1)],
+      ]),
+    ],
+  ],
+  ['progressBytes', [20_000, 10_000], [1000, expect.stringMatching(/^MESSAGE_TOO_LARGE: .*_keyfold-copy-/)]],
+  ['copyNameLength', [235, 236, 249], [true, true, true]],
+  ['rollbackMegabytes', [16, 18], [16, 18]],
+  ['listedKeys', [100, 101], [listed(100), listed(101)]],
+  ['cleanedReads', [4, 5], [5, expect.stringMatching(/^LOG_KEEPS_CHANGING: .*5 reads/)]],
 ])('%s at %j', async (trial, sizes, outcomes) => {
   expect(await outcomesOf(trial, sizes)).toEqual(outcomes)
 })
@@ -65,8 +117,12 @@ test.concurrent.for([
   ['ignoredUploads', 3, expect.stringMatching(/^SNAPSHOT_FAILED: .*15000 ms/)],
   ['stalledDownloads', 2, started()],
   ['stalledDownloads', 3, started(/gone silent/)],
-])('%s at %i attempts', async ([trial, attempts, outcome], { expect }) => {
-  expect(await outcomesOf(trial, [attempts])).toEqual([outcome])
+  ['refusedWritesAtClose', 3, 1],
+  ['refusedWritesAtClose', 1_000_000, expect.stringMatching(/^CLOSED: .*before a write was acknowledged/)],
+  ['hurriedMinutes', 12, true],
+  ['hurriedMinutes', 15, false],
+])('%s at %i', async ([trial, size, outcome], { expect }) => {
+  expect(await outcomesOf(trial, [size])).toEqual([outcome])
 })
 
 test.each([

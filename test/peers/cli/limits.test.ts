@@ -1,13 +1,14 @@
 // Goes past each limit of docs/reference/limits.md that input can reach, with the built command under a cap on memory and time.
+import { join } from 'node:path'
 import { afterAll, beforeAll, expect, test } from 'vitest'
 import { DEFAULT_LIMITS } from '../../../src/broker/limits.js'
 import { ApiVersions, ListTransactions } from '../../../src/protocol/messages/index.js'
 import { builtCli } from '../../support/cli.js'
 import { tempDir } from '../../support/paths.js'
-import { launch, run } from '../../support/process.js'
+import { run } from '../../support/process.js'
 import { rawClient } from '../../support/raw-client.js'
 import { waitFor } from '../../support/wait.js'
-import { CAPS } from './caps.js'
+import { CAPS, launchCapped, serveCapped } from './caps.js'
 
 const ENDLESS = `tr '\\0' x </dev/zero`
 const repeat = (text: string, count: number) => `head -c ${count} /dev/zero | tr '\\0' '${text}'`
@@ -83,10 +84,22 @@ test('serve refuses more default partitions than a topic can have', async () => 
   expect([code === 0, stderr]).toEqual([false, expect.stringMatching(/defaultPartitions.*10001.*10,?000/s)])
 })
 
-async function serveCapped(data: string) {
-  const serve = [process.execPath, await builtCli(), 'serve', '--data', data, '--port', '0', '--console-port', '0']
-  return launch('sh', ['-c', `${CAPS} && exec "$@"`, 'sh', ...serve])
-}
+test('snapshots repeat every 24 days at the most', async () => {
+  const data = join(dir.path, 'keyfold-data')
+  await using publisher = await launchCapped([
+    'snapshot',
+    't',
+    join(dir.path, 'snapshots'),
+    '--every',
+    '24d',
+    '--data',
+    data,
+  ])
+  await publisher.waitForOutput(/keyfold-snapshot/)
+  await publisher.stop()
+  const { code, stderr } = await shell(`keyfold snapshot t snapshots --every ${24 * 86_400_000 + 1}ms`)
+  expect([code, stderr]).toEqual([2, expect.stringMatching(/1ms to 24d/)])
+})
 
 test('a pattern is taken up to the limit on its length, and refused past it', async () => {
   using data = tempDir('limits')

@@ -1,8 +1,10 @@
 // The built library, a connection to an embedded broker in the working folder, and ways to fill its topics.
 import { join } from 'node:path'
+import { setTimeout as sleep } from 'node:timers/promises'
 
 const dist = process.argv[2]
 export const { bytes, connect, json, redis, string } = await import(join(dist, 'index.js'))
+export const command = join(dist, 'keyfold.cjs')
 export const kf = await connect({ dir: 'data' })
 
 export const times = (length, make) => Array.from({ length }, (_, i) => make(i))
@@ -12,6 +14,21 @@ export const open = (topic, options) => kf.table(topic, { create: { partitions: 
 export const fill = (table, keys, value) => Promise.all(times(keys, (i) => table.set(`k${i}`, value)))
 
 export const recordsIn = async (topic) => (await kf.keys(topic)).records
+
+export async function until(condition) {
+  while (!(await condition())) await sleep(10)
+}
+
+/** Runs `work` on a test broker, whose clock stands still until it is moved. */
+export async function onTestBroker(work) {
+  const { startTestBroker } = await import(join(dist, 'testing.js'))
+  const broker = await startTestBroker({ dir: 'test-broker' })
+  try {
+    return await work(await broker.connect(), broker)
+  } finally {
+    await broker.close()
+  }
+}
 
 /** Half a megabyte for each record. */
 export async function sendLarge(topic, count, recordOf, compression, partitions) {
@@ -30,6 +47,6 @@ export const largeValue = (i, large) => ({ key: `k${i}`, value: large(i) })
 export async function sendMany(keys, record) {
   const producer = kf.producer()
   for (let i = 0; i < keys; i += 10_000) {
-    await Promise.all(times(10_000, (j) => producer.send({ key: `k${i + j}`, ...record })))
+    await Promise.all(times(Math.min(10_000, keys - i), (j) => producer.send({ key: `k${i + j}`, ...record })))
   }
 }

@@ -1,5 +1,5 @@
 // Published snapshots, in a folder and on S3.
-import { readdirSync, readFileSync, truncateSync, writeFileSync } from 'node:fs'
+import { existsSync, readdirSync, readFileSync, renameSync, truncateSync, writeFileSync } from 'node:fs'
 import { join } from 'node:path'
 import { crc32c } from '@node-rs/crc32'
 import { flakyS3, unreachableS3 } from './flaky-s3.mjs'
@@ -60,4 +60,28 @@ export default {
   droppedConnections: (topic) => published(topic, unreachableS3),
   brokenDownloads: (topic, brokenDownloads) => startedFromS3(topic, { brokenDownloads }),
   stalledDownloads: (topic, stalledDownloads) => startedFromS3(topic, { stalledDownloads }),
+
+  /** Whether the next publisher keeps it. Its name says when it was begun. */
+  async unfinishedMinutes(topic, minutes) {
+    const table = await open(topic)
+    await table.set('k', 1)
+    const { snapshot } = await table.saveSnapshot(topic)
+    const begun = String(Date.now() - minutes * 60_000).padStart(14, '0')
+    const unfinished = `${snapshot.replace(/\.\d{14}\./, `.${begun}.`)}.keyfold-tmp`
+    renameSync(snapshot, unfinished)
+    await table.saveSnapshot(topic)
+    return existsSync(unfinished)
+  },
+
+  /** A file's name has room for 150 characters of it. Two topics that differ only in the last share a folder. */
+  async publishedNameLength(folder, length) {
+    const topics = ['1', '2'].map((end) => end.padStart(length, 't'))
+    for (const topic of topics) {
+      const table = await open(topic)
+      await table.set('k', Number(topic.at(-1)))
+      await table.saveSnapshot(folder, { keep: 1 })
+    }
+    const tables = await Promise.all(topics.map((topic) => open(topic, { startFrom: folder })))
+    return tables.map((table) => table.status.snapshot.loaded && table.get('k'))
+  },
 }

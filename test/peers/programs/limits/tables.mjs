@@ -1,6 +1,6 @@
 // Queries, writes and mirrors.
 import { getHeapStatistics } from 'node:v8'
-import { bytes, fill, json, kf, open, redis, string, times } from './shared.mjs'
+import { bytes, fill, json, kf, onTestBroker, open, redis, sendMany, string, times, until } from './shared.mjs'
 
 const isShared = (table, key) => Object.is(table.get(key), table.get(key))
 
@@ -17,6 +17,21 @@ async function mirrorBatches(topic, keys, value) {
 async function refusalsAmong(writes) {
   const outcomes = await Promise.allSettled(writes)
   return outcomes.flatMap(({ reason }) => reason?.code ?? [])
+}
+
+async function countUpTo(lastKey, changes) {
+  let count = 0
+  for await (const { key } of changes) {
+    count++
+    if (key === lastKey) break
+  }
+  return count
+}
+
+/** Refuses each such request with an error that is retried. Resolves once the first has come. */
+function holdUp({ faults }, request, error) {
+  faults.failNext(request, error, { times: 1e6 })
+  return until(() => faults.pending < 1e6)
 }
 
 export default {
@@ -95,4 +110,60 @@ export default {
     calledOff.abort(new Error('called off'))
     return refusalsAmong(writes)
   },
+
+  /** The number of changes that a watcher gets, if it reads none until all are written. */
+  async watchedMegabytes(topic, count) {
+    const table = await open(topic, { value: string() })
+    const changes = table.watch()
+    for (let i = 0; i < count; i++) await table.set(`k${i}`, 'x'.repeat(1e6))
+    return countUpTo(`k${count - 1}`, changes)
+  },
+
+  /** The same for one that is waiting when they all arrive. A delete is small in the log, but brings the old value. */
+  async watchedBurstMegabytes(topic, count) {
+    const table = await open(topic, { value: string() })
+    await fill(table, count, 'x'.repeat(1e6))
+    const counted = countUpTo(`k${count - 1}`, table.watch())
+    await sendMany(count, { topic, value: null })
+    return counted
+  },
+
+  /** The broker's clock moves on while the commit is held up. */
+  transactionMilliseconds: (topic, duration) =>
+    onTestBroker(async (kf, broker) => {
+      const table = await kf.table(topic, { create: true })
+      let calls = 0
+      const isCommitting = holdUp(broker, 'EndTxn', 'COORDINATOR_LOAD_IN_PROGRESS')
+      const updated = table.update('k', (count = 0) => {
+        calls++
+        return count + 1
+      })
+      await isCommitting
+      await broker.clock.advance(duration)
+      broker.faults.clear()
+      return { value: await updated, calls }
+    }),
+
+  /** What becomes of a write that the broker refuses so often, while its table closes. */
+  refusedWritesAtClose: (topic, refusals) =>
+    onTestBroker(async (kf, { faults }) => {
+      const table = await kf.table(topic, { create: true })
+      await table.set('k', 0)
+      faults.failNext('Produce', 'NOT_ENOUGH_REPLICAS', { times: refusals })
+      const [{ offset }] = await Promise.all([table.set('k', 1), table.close()])
+      return offset
+    }),
+
+  /** The partitions that a write goes to, if the key has a copy in another that is stamped so far ahead. */
+  skewMilliseconds: (topic, skew) =>
+    onTestBroker(async (kf, { clock }) => {
+      const table = await kf.table(topic, { create: { partitions: 2 } })
+      const { partition } = await table.set('k', 'first')
+      await kf
+        .producer()
+        .send({ topic, key: 'k', value: 'ahead', partition: 1 - partition, timestamp: clock.now() + skew })
+      await table.sync()
+      await table.set('k', 'last')
+      return { value: (await kf.table(topic)).get('k'), records: (await kf.keys(topic)).records }
+    }),
 }
