@@ -138,10 +138,17 @@ test('the read after the 100th is refused, until the others have had their turn'
   await serve({ options: ['--value-format', 'avro', '--schema-registry', address] })
   const topics = upTo(100).map((i) => `t${i}`)
   await Promise.all(topics.map((topic) => kf.topics.create(topic, { policy: 'compact', partitions: 1 })))
+  await kf.topics.create('large', { policy: 'compact' })
+  const producer = kf.producer({ value: string() })
+  await Promise.all(upTo(34).map((i) => producer.send({ topic: 'large', key: `${i}`, value: 'x'.repeat(1e6) })))
   const stateOf = async (topic: string) => (await ask(`${topic}/scan`)).state
   // The first read waits for its value's schema, and holds up the rest.
   await kf.producer({ value: bytes() }).send({ topic: 't', key: 'a', value: Buffer.from([0, 0, 0, 0, 1, 2]) })
   const [[, response]] = await Promise.all([once(registry, 'request'), ask(`t/keys/${KEY_ID}`)])
+  // A large topic takes its turn in a second line.
+  expect(await stateOf('large')).toBe('idle')
+  await ask('large/scan/start', '{}')
+  await waitFor(async () => (await stateOf('large')) === 'done')
 
   for (const topic of topics.slice(0, 99)) expect(await stateOf(topic)).toBe('waiting')
   expect(await stateOf('t99')).toBe('idle')

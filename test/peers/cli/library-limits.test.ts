@@ -52,6 +52,7 @@ test.each([
   ['countedMegabytes', [200], [{ records: 400, isEstimate: true }]],
   ['rebuiltDeadLetterMegabytes', [260], [520]],
   ['rebuiltDeadLetterMegabytes', [275], [expect.stringMatching(/^RECORD_FAILED: .*at most 256 MiB of dead letters/)]],
+  ['recentKeys', [1000, 260_000], [1000, 260_000]],
   ['ghosts', [260_000], [{ mended: 260_000, left: 0 }]],
   ['fixedKeys', [260_000], [260_000]],
   ['watchedMegabytes', [68, 69], [68, expect.stringMatching(/^WATCHER_TOO_SLOW: .*67108864 bytes/)]],

@@ -1,5 +1,5 @@
-// Dead letters and Debezium.
-import { json, kf, largeValue, recordsIn, sendLarge, string, times } from './shared.mjs'
+// Dead letters, split keys and Debezium.
+import { json, kf, largeValue, recordsIn, sendLarge, sendMany, string, times } from './shared.mjs'
 
 /** A projection in which every record fails. */
 async function failingProjection(topic, megabytes) {
@@ -54,4 +54,19 @@ export default {
     ),
 
   columnNameLength: (topic, length) => projectedColumns(topic, ['c'.repeat(length)]),
+
+  /** How many keys are counted. One was deleted before the others came, and then gets an older value in another partition. */
+  async recentKeys(topic, keys) {
+    await kf.topics.create(topic, { policy: 'compact', partitions: 2 })
+    const counting = { groupBy: () => 'all', add: (count = 0) => count + 1, subtract: (count) => count - 1 }
+    const projection = await kf.project({ from: topic, to: `${topic}-count`, ...counting })
+    const timestamp = Date.now()
+    await kf.producer().send({ topic, key: 'split', value: null, partition: 0, timestamp })
+    await sendMany(keys, { topic, value: 1, partition: 0 })
+    await projection.caughtUp()
+    await kf.producer().send({ topic, key: 'split', value: 1, partition: 1, timestamp: timestamp - 1 })
+    await projection.caughtUp()
+    await projection.close()
+    return (await kf.table(`${topic}-count`)).get('all')
+  },
 }
