@@ -8,9 +8,11 @@ export class ByteList {
   count = 0
   /** String `i` lies between `edges[i]` and `edges[i + 1]`. */
   edges: Uint32Array
+  readonly #mostBytes: number
 
-  /** Room that is never written takes no memory, so the guesses may be generous. */
-  constructor(expectedBytes = 256, expectedCount = 8) {
+  /** Room that is never written takes no memory, so the guesses may be generous. Doubling stops once at `mostBytes`. */
+  constructor(expectedBytes = 256, expectedCount = 8, mostBytes = 0) {
+    this.#mostBytes = mostBytes
     this.bytes = Buffer.allocUnsafeSlow(expectedBytes)
     this.view = new DataView(this.bytes.buffer)
     this.edges = new Uint32Array(expectedCount + 1)
@@ -19,7 +21,9 @@ export class ByteList {
   /** Makes room for this many more bytes, which may replace `bytes` and `view`. */
   reserve(more: number): void {
     if (this.length + more <= this.bytes.length) return
-    const bytes = Buffer.allocUnsafeSlow(Math.max(2 * this.bytes.length, this.length + more))
+    const { length: room } = this.bytes
+    const grown = room < this.#mostBytes ? Math.min(2 * room, this.#mostBytes) : 2 * room
+    const bytes = Buffer.allocUnsafeSlow(Math.max(grown, this.length + more))
     this.bytes.copy(bytes, 0, 0, this.length)
     this.bytes = bytes
     this.view = new DataView(bytes.buffer)

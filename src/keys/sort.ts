@@ -5,6 +5,8 @@ import { compareBytes, sharedLength } from './bytes.js'
 const FEW = 12
 /** Strings that are handled between two pauses, and that fit the processor's cache. */
 const SLICE = 8192
+/** A piece is a copy, so one of long strings has fewer. */
+const PIECE_BYTES = 4 * 1024 * 1024
 /** Loads that don't depend on each other wait for their cache misses together. */
 const TOUCHED_TOGETHER = 256
 /** One for each byte, after one for the strings that have ended. */
@@ -28,7 +30,7 @@ export function* sortedPieces(list: ByteList): Generator<SortedPiece | undefined
   const pending = list.count > 0 ? [0, list.count, 0] : []
   while (pending.length > 0) {
     const [start, end, depth] = pending.splice(-3)
-    if (end - start > SLICE) yield* whole.dealSlowly(start, end, depth, pending)
+    if (!whole.isPiece(start, end)) yield* whole.dealSlowly(start, end, depth, pending)
     else {
       whole.gather(start, end, piece)
       small.sortAll(depth)
@@ -58,6 +60,15 @@ class RadixSort {
 
   number(from: number, to: number): void {
     for (let i = from; i < to; i++) this.order[i] = i
+  }
+
+  isPiece(start: number, end: number): boolean {
+    if (end - start > SLICE) return false
+    const { order } = this
+    const { edges } = this.#list
+    let bytes = 0
+    for (let i = start; i < end; i++) bytes += edges[order[i] + 1] - edges[order[i]]
+    return bytes <= PIECE_BYTES || end - start === 1
   }
 
   gather(start: number, end: number, into: ByteList): void {

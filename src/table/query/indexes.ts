@@ -7,7 +7,7 @@ import { sortedPieces } from '../../keys/sort.js'
 import type { SortedSet } from '../../keys/sorted-set.js'
 import type { Copy, KeyEntry, Rewrite } from '../copies.js'
 import type { Entries, FailureListener } from './entries.js'
-import { ENTRIES_PER_STEP, GUESSED_ENTRY_BYTES, SORT_BYTES } from './limits.js'
+import { CHANGED_BYTES, ENTRIES_PER_STEP, GUESSED_ENTRY_BYTES, SORT_BYTES } from './limits.js'
 
 /** What a store gives to have its indexes built. */
 interface IndexSource {
@@ -72,12 +72,23 @@ export class Indexes {
     if (!set) return
     removed.rewind()
     added.rewind()
-    for (const rewrite of rewrites) this.#note(rewrite)
+    for (const rewrite of rewrites) {
+      this.#note(rewrite)
+      if (removed.length + added.length >= CHANGED_BYTES) this.#applyNoted(set)
+    }
+    this.#applyNoted(set)
+  }
+
+  #applyNoted(set: SortedSet): void {
+    const removed = this.#removed
+    const added = this.#added
     if (removed.count + added.count === 0) return
     set.batch(() => {
       for (let i = 0; i < removed.count; i++) set.remove(removed.view, removed.edges[i], removed.edges[i + 1])
       for (let i = 0; i < added.count; i++) set.add(added.view, added.edges[i], added.edges[i + 1])
     })
+    removed.rewind()
+    added.rewind()
   }
 
   async drop(): Promise<void> {
@@ -107,19 +118,25 @@ export class Indexes {
     const { names, isOrdered } = this.#entries
     const limit = Math.min(sortBytes, SORT_BYTES)
     const guess = Math.min(keys * (names.length + Number(isOrdered)) * GUESSED_ENTRY_BYTES, limit)
-    const list = new ByteList(Math.ceil(1.1 * guess), Math.ceil(guess / 8))
+    const list = new ByteList(Math.ceil(1.1 * guess), Math.ceil(guess / 8), Math.ceil(1.1 * limit))
     for (const page of pages) {
-      this.#writePage(list, page)
-      if (list.length >= limit) yield* moveInOrder(list, set)
+      for (let next = 0; next < page.length; ) {
+        next = this.#writeUpTo(limit, list, page, next)
+        if (list.length >= limit) yield* moveInOrder(list, set)
+      }
       yield
     }
     yield* moveInOrder(list, set)
   }
 
-  #writePage(list: ByteList, page: KeyEntry[]): void {
-    for (const { identity, copies } of page) {
+  /** Writes at least one key, and returns the place of the next. A page's entries may be far larger than its records. */
+  #writeUpTo(limit: number, list: ByteList, page: KeyEntry[], from: number): number {
+    let next = from
+    do {
+      const { identity, copies } = page[next++]
       for (const copy of copies) if (copy.value) this.#entries.write(list, identity, copy, this.#onFailure)
-    }
+    } while (next < page.length && list.length < limit)
+    return next
   }
 
   readonly #onFailure: FailureListener = (index: string, { partition, offset }: Copy, error: unknown) => {

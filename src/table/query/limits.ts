@@ -10,6 +10,9 @@ export const GUESSED_ENTRY_BYTES = 64
 /** Entries that are added to an index between two pauses. On disk, each step is a transaction. */
 export const ENTRIES_PER_STEP = 2048
 
+/** Of the entries that changes remove and add together. The memory for them is kept. */
+export const CHANGED_BYTES = 4 * 1024 * 1024
+
 /** Entries that a range reads ahead. */
 export const ENTRIES_PER_PAGE = 128
 

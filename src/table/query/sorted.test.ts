@@ -15,22 +15,25 @@ function textOf(random, heads = ['', 'a', 'user-000']): string {
 }
 const bytesOf = (text: string) => Buffer.from(text, 'latin1')
 
-test.each([0, 1, 2, 13, 500, 40_000])('%i strings are sorted by their bytes', (count) => {
-  const random = seeded(count)
-  const texts = Array.from({ length: count }, () => `shared${textOf(random)}`)
-  const list = new ByteList(0, 0)
-  for (const text of texts) {
-    list.write(bytesOf(text))
-    list.finish()
-  }
-  const sorted = []
-  for (const piece of sortedPieces(list)) {
-    const { bytes, edges } = piece?.list ?? {}
-    for (const i of piece?.order ?? []) sorted.push(bytes.toString('latin1', edges[i], edges[i + 1]))
-  }
-  const distinct = (all) => all.filter((text, i) => text !== all[i - 1]).join('|')
-  expect(distinct(sorted) === distinct(texts.sort())).toBe(true)
-})
+test.each([...[0, 1, 2, 13, 500, 40_000].map((count) => [count, 6]), [300, 50_000], [3, 5_000_000]])(
+  '%i strings that share %i bytes are sorted by their bytes',
+  (count, shared) => {
+    const random = seeded(count)
+    const texts = Array.from({ length: count }, () => 's'.repeat(shared) + textOf(random))
+    const list = new ByteList(0, 0)
+    for (const text of texts) {
+      list.write(bytesOf(text))
+      list.finish()
+    }
+    const sorted = []
+    for (const piece of sortedPieces(list)) {
+      const { bytes, edges } = piece?.list ?? {}
+      for (const i of piece?.order ?? []) sorted.push(bytes.toString('latin1', edges[i], edges[i + 1]))
+    }
+    const distinct = (all) => all.filter((text, i) => text !== all[i - 1]).join('|')
+    expect(distinct(sorted) === distinct(texts.sort())).toBe(true)
+  },
+)
 
 describe.each([
   ['in memory', () => new MemorySortedSet()],

@@ -48,6 +48,7 @@ test.each([
   ['columns', [4096, 4097], [4096, 4097]],
   ['columnNameLength', [128, 129], [1, 1]],
   ['sortedMegabytes', [140], [1400]],
+  ['longEntryMegabytes', [280], [20]],
   ['countedMegabytes', [150], [{ records: 300, isEstimate: false }]],
   ['countedMegabytes', [200], [{ records: 400, isEstimate: true }]],
   ['rebuiltDeadLetterMegabytes', [260], [520]],

@@ -52,6 +52,15 @@ export default {
       .length
   },
 
+  /** Entries of half a megabyte, from records of a few bytes. */
+  async longEntryMegabytes(topic, megabytes) {
+    const plain = await open(topic)
+    await Promise.all(times(2 * megabytes, (i) => plain.set(`k${i}`, i)))
+    const termOf = (value) => String(value).padEnd(500_000)
+    const table = await open(topic, { indexes: { long: termOf } })
+    return times(20, (i) => table.by('long', termOf((i * megabytes) / 10))).flat().length
+  },
+
   async cache(topic, cache) {
     const table = await open(topic, { cache })
     await table.set('k', {})
