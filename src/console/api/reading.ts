@@ -2,6 +2,7 @@
 import { setTimeout as sleep } from 'node:timers/promises'
 import { type Context, Hono } from 'hono'
 import { LRUCache } from 'lru-cache'
+import { type Deferred, deferred } from '../../base/async.js'
 import { KeyfoldError } from '../../base/errors.js'
 import type { Cluster } from '../../client/cluster.js'
 import type { Progress } from '../../client/read/read-topic.js'
@@ -18,26 +19,37 @@ export type ReadWork<T> = (
 
 /** Two reads run at most: one of a small topic, and one of a large one, which would otherwise hold the small ones up. */
 export class ReadQueue {
-  readonly #last = new Map<boolean, Promise<void>>()
+  /** In each, the first runs. */
+  readonly #small = new Set<Deferred<void>>()
+  readonly #large = new Set<Deferred<void>>()
+
   /** Reads that run or wait. */
-  waiting = 0
+  get waiting(): number {
+    return this.#small.size + this.#large.size
+  }
 
   get isFull(): boolean {
     return this.waiting >= MAX_WAITING_READS
   }
 
-  take(isSmall: boolean, work: () => Promise<void>): Promise<void> {
+  /** A read that is cancelled while it waits makes room at once. Its `work` is then called out of turn, and must do nothing. */
+  take(isSmall: boolean, cancelled: AbortSignal, work: () => Promise<void>): Promise<void> {
     if (this.isFull) {
       throw new KeyfoldError('CONSOLE_BUSY', {
         message: `${this.waiting} reads are waiting for their turn.`,
         remedy: 'Cancel some, or wait.',
       })
     }
-    this.waiting++
-    const previous = this.#last.get(isSmall) ?? Promise.resolve()
-    const done = previous.then(work).finally(() => this.waiting--)
-    this.#last.set(isSmall, done)
-    return done
+    const line = isSmall ? this.#small : this.#large
+    const first = (): Deferred<void> | undefined => line.values().next().value
+    const turn = deferred()
+    line.add(turn)
+    first()?.resolve()
+    cancelled.addEventListener('abort', () => turn.resolve())
+    return turn.promise.then(work).finally(() => {
+      line.delete(turn)
+      first()?.resolve()
+    })
   }
 }
 
@@ -104,7 +116,7 @@ export class TopicRead<T> {
 
   #begin(look: Look, status: Status): void {
     const cancel = new AbortController()
-    this.#ended = this.#turns.take(look.isSmall, () => this.#run(look, cancel.signal))
+    this.#ended = this.#turns.take(look.isSmall, cancel.signal, () => this.#run(look, cancel.signal))
     this.#cancel?.abort()
     this.#cancel = cancel
     this.#status = status

@@ -131,7 +131,7 @@ test.each([50, 51])('of %i changed fields, 50 are shown', async (count) => {
   expect(history.versions[0].changes).toHaveLength(50)
 })
 
-test('the read after the 100th is refused, until the others have had their turn', async () => {
+test('the read after the 100th is refused, until one is cancelled', async () => {
   await using registry = createServer()
   await once(registry.listen(0, '127.0.0.1'), 'listening')
   const address = `http://127.0.0.1:${(registry.address() as AddressInfo).port}`
@@ -153,9 +153,11 @@ test('the read after the 100th is refused, until the others have had their turn'
   for (const topic of topics.slice(0, 99)) expect(await stateOf(topic)).toBe('waiting')
   expect(await stateOf('t99')).toBe('idle')
   expect((await ask('t99/scan/start', '{}')).error.code).toBe('CONSOLE_BUSY')
+  await ask('t0/scan/cancel', '{}')
+  expect(await stateOf('t99')).toBe('waiting')
 
   response.setHeader('Connection', 'close').end(JSON.stringify({ schema: '"int"' }))
-  for (const topic of topics) await waitFor(async () => (await stateOf(topic)) === 'done')
+  for (const topic of topics.slice(1)) await waitFor(async () => (await stateOf(topic)) === 'done')
 })
 
 test('a fifth open table takes the place of the first', async () => {
