@@ -111,11 +111,12 @@ function joined(spans: BlindSpan[]): BlindSpan[] {
   const startOf = ({ afterMs }: BlindSpan): number => afterMs ?? Number.MIN_SAFE_INTEGER
   const sorted = spans.toSorted((a, b) => startOf(a) - startOf(b))
   const result: BlindSpan[] = []
-  for (const [at, span] of sorted.entries()) {
+  for (const span of sorted) {
     const last = result.at(-1)
-    const isSurplus = at <= sorted.length - MAX_BLIND_SPANS
-    if (last && (isSurplus || startOf(span) <= last.toMs)) last.toMs = Math.max(last.toMs, span.toMs)
+    if (last && startOf(span) <= last.toMs) last.toMs = Math.max(last.toMs, span.toMs)
     else result.push({ ...span })
   }
+  const surplus = result.splice(1, Math.max(0, result.length - MAX_BLIND_SPANS))
+  for (const { toMs } of surplus) result[0].toMs = toMs
   return result
 }

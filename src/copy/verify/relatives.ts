@@ -34,8 +34,9 @@ export async function findRelatives(
     const { all, copied } = found.get(name) ?? {}
     if (!all || !copied) return
     const isCopied = copy.offset < (copiedTo.get(copy.partition) ?? 0)
-    found.set(name, { all: withCopy(all, copy), copied: isCopied ? withCopy(copied, copy) : copied })
-    if (found === families && all.length > MAX_SPELLINGS) found.delete(name)
+    const relatives = { all: withCopy(all, copy), copied: isCopied ? withCopy(copied, copy) : copied }
+    if (found === families && relatives.all.length > MAX_SPELLINGS) found.delete(name)
+    else found.set(name, relatives)
   }
   if (keys.length > 0) {
     await scan(from, source.name, { signal }, (group, partition) => {

@@ -86,23 +86,13 @@ test.each([
   ],
   [
     'spellings',
-    [64, 66],
+    [64, 65],
     [
       { mended: 1, asJson: 64, asBytes: 64 },
-      { mended: 1, asJson: null, asBytes: 66 },
+      { mended: 1, asJson: null, asBytes: 65 },
     ],
   ],
-  [
-    'blindSpans',
-    [99, 101],
-    [
-      Array(99).fill(1),
-      expect.toBeOneOf([
-        [2, ...Array(99).fill(1)],
-        [3, ...Array(98).fill(1)],
-      ]),
-    ],
-  ],
+  ['blindSpans', [100, 101], [Array(100).fill(1), [2, ...Array(99).fill(1)]]],
   ['progressBytes', [20_000, 10_000], [1000, expect.stringMatching(/^MESSAGE_TOO_LARGE: .*_keyfold-copy-/)]],
   ['copyNameLength', [235, 236, 249], [true, true, true]],
   ['rollbackMegabytes', [16, 18], [16, 18]],
