@@ -1,21 +1,14 @@
 // The thread that `SecondThread` starts. An error ends it, and the table then reads its partitions itself.
-import type { Duplex } from 'node:stream'
-import { MessageChannel, type MessagePort, parentPort, workerData } from 'node:worker_threads'
+import { type MessagePort, parentPort, workerData } from 'node:worker_threads'
 import { Cluster } from '../../client/cluster.js'
-import { streamOf } from '../../client/net/port-stream.js'
 import { type OffsetRange, scanRanges } from '../../client/read/scan.js'
 import { Tombstones } from '../replica/tombstones.js'
 import { PortableIntake } from './portable-intake.js'
 import type { WorkerReport, WorkerTask } from './second-thread.js'
 
 async function restore(port: MessagePort, task: WorkerTask): Promise<void> {
-  const report = (message: WorkerReport, moved?: (ArrayBuffer | MessagePort)[]): void =>
-    port.postMessage(message, moved)
-  const cluster = Cluster.ofPortable(task.cluster, (): Duplex => {
-    const { port1, port2 } = new MessageChannel()
-    report({ toEmbeddedBroker: port2 }, [port2])
-    return streamOf(port1)
-  })
+  const report = (message: WorkerReport, moved?: ArrayBuffer[]): void => port.postMessage(message, moved)
+  const cluster = Cluster.ofPortable(task.cluster, undefined)
   const intake = new PortableIntake(task.seed, task.codecs)
   const tombstones = Object.assign(new Tombstones(task.tombstones), { canHide: true })
   const ranges = new Map(task.ranges.map((range) => [range.partition, range]))

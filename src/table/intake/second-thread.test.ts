@@ -1,4 +1,3 @@
-import { connect as connectSocket } from 'node:net'
 import { availableParallelism } from 'node:os'
 import { dirname, join } from 'node:path'
 import { pathToFileURL } from 'node:url'
@@ -74,12 +73,11 @@ beforeAll(async () => {
 })
 afterAll(() => broker.close())
 
-async function restoreWith({ connect, int32 }, { dial, canonical } = {}) {
+async function restoreWith({ connect, int32 }, { canonical } = {}) {
   const messages = []
   const log = (_, message) => messages.push(message)
   await using kf = await connect({
     brokers: broker.brokers,
-    dial,
     logger: { debug: log, info: log, warn: log, error: log },
   })
   const table = await kf.table('t', { key: { ...int32(), canonical }, value: int32() })
@@ -96,17 +94,13 @@ test.runIf(availableParallelism() > 1)('a large restore is shared with a second 
   })
 })
 
-test.runIf(availableParallelism() > 1)(
-  'so is one from an embedded broker, of keys that only their codec knows',
-  async () => {
-    const built = await import(/* @vite-ignore */ `${pathToFileURL(join(dirname(await builtCli()), 'index.js'))}`)
-    const [host, port] = broker.brokers[0].split(':')
-    const options = { dial: () => connectSocket({ host, port }), canonical: (key) => Buffer.from(key).reverse() }
-    await waitFor(async () => (await restoreWith(built, options)).includes('a second thread shared the restore'), {
-      timeoutMs: 50_000,
-    })
-  },
-)
+test.runIf(availableParallelism() > 1)('so is one of keys that only their codec knows', async () => {
+  const built = await import(/* @vite-ignore */ `${pathToFileURL(join(dirname(await builtCli()), 'index.js'))}`)
+  const options = { canonical: (key) => Buffer.from(key).reverse() }
+  await waitFor(async () => (await restoreWith(built, options)).includes('a second thread shared the restore'), {
+    timeoutMs: 50_000,
+  })
+})
 
 test('a thread that cannot start costs nothing but time', async () => {
   // The source tree has no worker file, and neither has an application that bundles keyfold.

@@ -1,11 +1,9 @@
-import type { Duplex } from 'node:stream'
-import type { MessagePort, Worker } from 'node:worker_threads'
+import type { Worker } from 'node:worker_threads'
 import { problemOf } from '../../base/errors.js'
 import { lazyModule } from '../../base/lazy.js'
 import type { PortableCluster, TopicMetadata } from '../../client/cluster.js'
 import type { Follower } from '../../client/follow/follower.js'
 import type { Advance, FollowedPartition } from '../../client/follow/partition.js'
-import { servePort } from '../../client/net/port-stream.js'
 import type { Fetched } from '../../client/read/fetched.js'
 import type { OffsetRange } from '../../client/read/scan.js'
 import { RECORD_COST_BYTES, SECOND_THREAD_FROM_BYTES } from '../limits.js'
@@ -38,7 +36,7 @@ interface WorkerResult {
 }
 
 /** The worker reports each fetch, and ends with its result. Any message to it asks for that at once. */
-export type WorkerReport = Advance | WorkerResult | { toEmbeddedBroker: MessagePort }
+export type WorkerReport = Advance | WorkerResult
 
 interface RunningWorker {
   worker: Worker
@@ -66,7 +64,8 @@ export class SecondThread {
     this.#context = context
     this.#follower = follower
     this.#tombstones = tombstones
-    this.#mayStart = context.secondThread !== false && !context.shardBy
+    // An embedded broker would serve the worker from this thread, which costs more than it spares.
+    this.#mayStart = context.secondThread !== false && !context.shardBy && !context.cluster.dial
   }
 
   /** Call after each fetch of a restore has been folded. */
@@ -140,7 +139,6 @@ export class SecondThread {
     }
     worker.on('message', (report: WorkerReport) => {
       if ('parts' in report) return end(report)
-      if ('toEmbeddedBroker' in report) return servePort(report.toEmbeddedBroker, cluster.dial as () => Duplex)
       running.hasBegun = true
       advances.get(report.partition)?.push(report)
     })
