@@ -91,7 +91,6 @@ export class Follower {
     const cluster = this.#cluster
     const { name, id: topicId } = this.topic
     if (indexes.some((index) => (saved.get(index)?.topicId ?? topicId) !== topicId)) throw topicRecreated(name)
-    this.#reader.connectFor(indexes)
     const list = (which: 'start' | 'end') => listOffsets(cluster, name, indexes, which, this.#closing.signal)
     const [starts, ends] = await this.#patience.persist(() => Promise.all([list('start'), list('end')]))
     for (const index of indexes) {

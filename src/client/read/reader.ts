@@ -110,13 +110,6 @@ export class Reader {
     this.#changed.fire()
   }
 
-  /** Opens the connections that reading these will need. If that fails, the fetch meets the fault again. */
-  connectFor(partitions: readonly number[]): void {
-    for (const leader of new Set(partitions.map((partition) => this.#cluster.leaderOf(this.#topic, partition)))) {
-      if (leader) this.#channel.connect(leader).catch(() => {})
-    }
-  }
-
   /** Has the next change of leader checked for records that the caller has not read yet, but needs. */
   countOn(partition: number, reach: Reach): void {
     const assignment = this.#assignments.get(partition)
