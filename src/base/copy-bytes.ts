@@ -17,28 +17,8 @@ function copyWords(from: DataView, fromAt: number, to: DataView, toAt: number, l
   }
 }
 
-/** Doubles are the widest words that need no BigInt. They keep every bit unless they are NaN: then this gives up. */
-function copyDoubles(from: DataView, fromAt: number, to: DataView, toAt: number, length: number): boolean {
-  const last = length - 32
-  for (let next = 0; next < length; next += 32) {
-    const done = Math.min(next, last)
-    const source = (fromAt + done) | 0
-    const target = (toAt + done) | 0
-    const a = from.getFloat64(source, true)
-    const b = from.getFloat64((source + 8) | 0, true)
-    const c = from.getFloat64((source + 16) | 0, true)
-    const d = from.getFloat64((source + 24) | 0, true)
-    if (Number.isNaN(a + b + (c + d))) return false
-    to.setFloat64(target, a, true)
-    to.setFloat64((target + 8) | 0, b, true)
-    to.setFloat64((target + 16) | 0, c, true)
-    to.setFloat64((target + 24) | 0, d, true)
-  }
-  return true
-}
-
 /** The two runs must not overlap. The last step covers some bytes again, which costs less than a loop for the rest. */
 export function copyBytes(from: DataView, fromAt: number, to: DataView, toAt: number, length: number): void {
   if (length >= LONG_RUN_BYTES) copyLongRun(from, fromAt, to, toAt, length)
-  else if (length < 32 || !copyDoubles(from, fromAt, to, toAt, length)) copyWords(from, fromAt, to, toAt, length)
+  else copyWords(from, fromAt, to, toAt, length)
 }
