@@ -77,7 +77,7 @@ async function inFolder<T>(use: (dir: string) => Promise<T>): Promise<T> {
   }
 }
 
-function restoring(name: string, written: Written, options: { kind: string; secondThread?: boolean }): Side {
+function restoring(name: string, written: Written, options: { kind: string }): Side {
   const restore = async (dir: string) => {
     await using redis = options.kind === 'Redis' ? await startRedis() : undefined
     return await nodeSide(name, 'key-formats.js', { ...written, ...options, dir, url: redis?.url }).run()
@@ -118,18 +118,4 @@ export default async function keyFormats(bench: Bench): Promise<void> {
     ]
     await bench.compare({ title: 'keyfold get --key-format json', sides, measures: measures.slice(0, 1) })
   }
-
-  await inFolder(async (dir) => {
-    const embedded = await write(bench, { dir }, 'string', registry.url)
-    const sides = [
-      restoring('two threads', embedded, { kind: 'memory' }),
-      restoring('one thread', embedded, { kind: 'memory', secondThread: false }),
-    ]
-    await bench.compare({
-      title: 'Restore from the embedded broker',
-      sides,
-      measures: timeAgainst('one thread', 1),
-      state,
-    })
-  })
 }

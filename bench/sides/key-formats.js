@@ -3,13 +3,13 @@ import * as keyfold from 'keyfold'
 import { codecsOf, nameOf } from './key-codecs.js'
 import { digest, input, measure, report } from './probe.js'
 
-const { place, topic, format, registryUrl, kind, dir, url, secondThread } = input()
+const { place, topic, format, registryUrl, kind, dir, url } = input()
 const store = {
   memory: keyfold.memory,
   LMDB: () => keyfold.lmdb({ dir }),
   Redis: () => keyfold.redis({ url, prefix: 'bench:' }),
 }[kind]()
-const options = { ...codecsOf(keyfold, format, registryUrl), store, secondThread, readOnly: true }
+const options = { ...codecsOf(keyfold, format, registryUrl), store, readOnly: true }
 
 const { result, values } = await measure(async () => {
   const kf = await keyfold.connect(place)

@@ -41,8 +41,6 @@ export interface BrokerNode extends Address {
 export interface PortableCluster {
   options: ClusterOptions
   brokers: BrokerNode[]
-  /** The other thread needs a `dial` of its own, which leads to this one's. */
-  isEmbedded: boolean
 }
 
 export type PartitionMetadata = ResponseOf<typeof Metadata>['topics'][number]['partitions'][number]
@@ -101,8 +99,8 @@ export class Cluster {
   }
 
   /** For another thread, which is told the brokers and so need not ask for them. */
-  static ofPortable({ options, brokers, isEmbedded }: PortableCluster, dial: ClusterOptions['dial']): Cluster {
-    return Object.assign(new Cluster(isEmbedded ? { ...options, dial } : options), { brokers })
+  static ofPortable({ options, brokers }: PortableCluster): Cluster {
+    return Object.assign(new Cluster(options), { brokers })
   }
 
   private constructor(options: ClusterOptions) {
@@ -124,21 +122,12 @@ export class Cluster {
     return this.#closing.signal
   }
 
-  /** How another thread can reach this cluster, unless that takes something that only this one has. */
+  /** How another thread can reach this cluster, unless that takes what only this one has, such as an embedded broker. */
   get portable(): PortableCluster | undefined {
     const { seeds, clientId, tls, sasl, retryForMs, via, dial } = this.#options
-    if (this.clock !== systemClock || sasl?.mechanism === 'OAUTHBEARER') return undefined
+    if (dial || this.clock !== systemClock || sasl?.mechanism === 'OAUTHBEARER') return undefined
     const { fetchBytes, brokers } = this
-    return {
-      options: { seeds, clientId, tls, sasl, retryForMs, fetchBytes, via },
-      brokers,
-      isEmbedded: dial !== undefined,
-    }
-  }
-
-  /** Connects to the embedded broker, if that is what this cluster is. */
-  get dial(): ClusterOptions['dial'] {
-    return this.#options.dial
+    return { options: { seeds, clientId, tls, sasl, retryForMs, fetchBytes, via }, brokers }
   }
 
   /** Connections of the caller's own. They close with the cluster at the latest. */

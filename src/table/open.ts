@@ -60,7 +60,7 @@ export interface TableOptions<
   visibleWithinMs?: number
   /** A prom-client registry, which has the table's metrics until it is closed. */
   metrics?: MetricsRegistry
-  /** Whether a large restore into memory may use a worker thread, for about 30 MB while it lasts. Default true. */
+  /** Whether a large restore from a cluster into memory may use a worker thread, for about 30 MB while it lasts. Default true. */
   secondThread?: boolean
   /** Cancels the opening. */
   signal?: AbortSignal

@@ -8,7 +8,7 @@ import type { WorkerReport, WorkerTask } from './second-thread.js'
 
 async function restore(port: MessagePort, task: WorkerTask): Promise<void> {
   const report = (message: WorkerReport, moved?: ArrayBuffer[]): void => port.postMessage(message, moved)
-  const cluster = Cluster.ofPortable(task.cluster, undefined)
+  const cluster = Cluster.ofPortable(task.cluster)
   const intake = new PortableIntake(task.seed, task.codecs)
   const tombstones = Object.assign(new Tombstones(task.tombstones), { canHide: true })
   const ranges = new Map(task.ranges.map((range) => [range.partition, range]))

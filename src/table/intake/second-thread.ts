@@ -64,8 +64,7 @@ export class SecondThread {
     this.#context = context
     this.#follower = follower
     this.#tombstones = tombstones
-    // An embedded broker would serve the worker from this thread, which costs more than it spares.
-    this.#mayStart = context.secondThread !== false && !context.shardBy && !context.cluster.dial
+    this.#mayStart = context.secondThread !== false && !context.shardBy
   }
 
   /** Call after each fetch of a restore has been folded. */
