@@ -25,6 +25,8 @@ const LOWER_E = 0x65
 const LOWER_U = 0x75
 const LOWER_CASE_BIT = 0x20
 const END = -1
+/** Fewer bytes, such as a key's, are read one by one: making a view of them costs more than it spares. */
+const WORDS_FROM_BYTES = 64
 
 const TRUE = Buffer.from('true')
 const FALSE = Buffer.from('false')
@@ -60,7 +62,7 @@ export class JsonScanner {
   bytes: Buffer = NULL
   /** For each outer field: the start and end of its quoted name, then of its value. */
   private readonly fields: number[] = []
-  private view: DataView = new DataView(NULL.buffer, NULL.byteOffset, NULL.length)
+  private view: DataView | undefined
   private end = 0
   private maxDepth = 0
   private wantedName: Buffer | undefined
@@ -146,7 +148,8 @@ export class JsonScanner {
   }
 
   private open(bytes: Buffer, end: number, wrappers: number): void {
-    if (bytes !== this.bytes) this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
+    if (bytes.length < WORDS_FROM_BYTES) this.view = undefined
+    else if (bytes !== this.bytes) this.view = new DataView(bytes.buffer, bytes.byteOffset, bytes.length)
     this.bytes = bytes
     this.end = end
     this.maxDepth = MAX_JSON_DEPTH + wrappers
@@ -228,7 +231,7 @@ export class JsonScanner {
     const { bytes, view, end } = this
     let at = start + 1
     while (at < end) {
-      if (at + 4 <= end) {
+      if (view !== undefined && at + 4 <= end) {
         const marks = markSpecial(view.getInt32(at, true))
         if (marks === 0) {
           at += 4
