@@ -67,7 +67,7 @@ export class LastRecords {
    */
   turnTo(partition: number, payloadLength: number): boolean {
     const { index } = this
-    const { view, length } = this.#listAll()
+    const { view, length } = this.listAll()
     let at = 0
     while (at < length && encoded.partition(view, at) !== partition) at = encoded.end(view, at)
     const end = at < length ? encoded.end(view, at) : length
@@ -93,7 +93,7 @@ export class LastRecords {
 
   /** The one in front first. Their payloads are views, good until the next change. */
   copies(): Copy[] {
-    const { bytes, length } = this.#listAll()
+    const { bytes, length } = this.listAll()
     return decodeCopies(NO_BYTES, bytes.subarray(0, length))
   }
 
@@ -119,8 +119,8 @@ export class LastRecords {
     this.index.flags = (this.index.flags & ~MARKED) | (isMarked ? MARKED : 0)
   }
 
-  /** All the key's records as encoded copies, apart from the entry, so that it can be written anew. */
-  #listAll(): ByteList {
+  /** All the key's records as encoded copies, in memory apart from the entry's. Good until the next change. */
+  listAll(): ByteList {
     const { view, valueStart, valueLength, partition, offset, timestamp, flags } = this.index
     const { payloadLength } = this
     const list = this.#list

@@ -3,6 +3,7 @@ import * as entry from '../../keys/entry.js'
 import type { KeyColumns, KeyIndex } from '../../keys/key-index.js'
 import { viewOf } from '../../protocol/wire.js'
 import type { Copy } from '../../table/copies.js'
+import * as encoded from '../../table/encoded-copy.js'
 import { LastRecords } from '../../table/last-records.js'
 import { HOT_KEYS, KEY_BUDGET_BYTES, KEY_LIST_BYTES } from '../limits.js'
 import { type CountedKey, HeavyHitters } from './heavy-hitters.js'
@@ -192,17 +193,22 @@ export class KeyTally {
   /** One for each partition that has the key. Their key is a view, good until the tally changes. */
   copies(): TalliedCopy[] {
     const key = this.index.key()
-    return this.#last.copies().map(({ key: payload, partition, offset, timestamp }) => {
-      const note = payload.readInt32LE(NOTE)
-      return {
+    const { view, length } = this.#last.listAll()
+    const copies: TalliedCopy[] = []
+    for (let at = 0; at < length; at = encoded.end(view, at)) {
+      const note = view.getInt32(at + encoded.KEY + NOTE, true)
+      const value = kindIn(note) === ValueKind.Tombstone ? null : SOME_VALUE
+      const partition = encoded.partition(view, at)
+      copies.push({
         key,
-        value: kindIn(note) === ValueKind.Tombstone ? null : SOME_VALUE,
+        value,
         partition,
-        offset,
-        timestamp,
+        offset: encoded.offset(view, at),
+        timestamp: encoded.timestamp(view, at),
         note,
-      }
-    })
+      })
+    }
+    return copies
   }
 
   /** Brings the key's record in another partition to the front. False if it had none there. */
