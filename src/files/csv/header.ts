@@ -1,24 +1,13 @@
 import { badRow, listNames, notUtf8 } from '../errors.js'
 import { MAX_TITLE_ROWS } from '../limits.js'
 import { isSameName } from '../rows.js'
-import { type CsvDialect, firstRecord } from './records.js'
-
-const DELIMITERS = [',', ';', '\t', '|']
-
-/** A record and its end, under any of the delimiters. Line ends in a quoted cell say nothing about the file's. */
-const RECORD = /((?:(?<=(?:^|[,;\t|\r\n]) ?)"[^"]*(?:""[^"]*)*"(?= *(?:[,;\t|\r\n]|$))|[^"\r\n]+|")*)(\r{0,2}\n|\r|$)/g
+import { ANY_RECORD, type CsvDialect, DELIMITERS, firstRecord, type Line } from './records.js'
 
 interface CsvHeader {
   /** Where the header starts in the file. */
   offset: number
   line: number
   dialect: CsvDialect
-}
-
-/** The text from the start of a line on, and how that line ends. */
-interface Line {
-  text: string
-  newline: CsvDialect['newline']
 }
 
 export function isBlank(cell: string): boolean {
@@ -31,7 +20,7 @@ export function findHeader(head: Buffer, keyNames: string[]): CsvHeader {
   let widest: string[] = []
   let nextLine = 1
   const linesAbove: Line[] = []
-  for (const match of head.toString('latin1').matchAll(RECORD)) {
+  for (const match of head.toString('latin1').matchAll(ANY_RECORD)) {
     const newline = match[2] === '\r' ? '\r' : '\n'
     const line = nextLine
     nextLine += match[1].split(newline).length
@@ -39,7 +28,7 @@ export function findHeader(head: Buffer, keyNames: string[]): CsvHeader {
     if (linesAbove.length > MAX_TITLE_ROWS) break
     const rest: Line = { text: head.toString('utf8', match.index), newline }
     for (const delimiter of DELIMITERS) {
-      const cells = cellsOf(rest, delimiter).map((cell) => cell.replace(/\r\r?$/, ''))
+      const cells = firstRecord(rest, delimiter).map((cell) => cell.replace(/\r\r?$/, ''))
       const names = cells.filter((cell) => !isBlank(cell))
       if (widest.length < 2 && names.length > widest.length) widest = names
       if (!names.some((name) => keyNames.some((keyName) => isSameName(unquoted(name), keyName)))) continue
@@ -68,16 +57,11 @@ export function findHeader(head: Buffer, keyNames: string[]): CsvHeader {
 
 /** Whether lines are as full as the supposed header, which then may be a data row that holds the column's name. */
 function isTable(lines: Line[], delimiter: string, width: number): boolean {
-  const isFull = (line: Line): boolean => cellsOf(line, delimiter).filter((cell) => !isBlank(cell)).length >= width
+  const isFull = (line: Line): boolean => firstRecord(line, delimiter).filter((cell) => !isBlank(cell)).length >= width
   return lines.length > 1 && lines.every(isFull)
 }
 
 /** A name in quotes after a space is not a quoted cell to a CSV parser. */
 function unquoted(name: string): string {
   return name.replace(/^ "(.*)"$/, '$1')
-}
-
-/** A title need not follow the rules for quotes. */
-function cellsOf({ text, newline }: Line, delimiter: string): string[] {
-  return firstRecord(text, delimiter, newline) ?? text.split(newline, 1)[0].split(delimiter)
 }

@@ -4,6 +4,12 @@ import { MAX_COLUMNS } from '../limits.js'
 
 const QUOTE = 0x22
 
+export const DELIMITERS = [',', ';', '\t', '|']
+
+/** A record and its end, under any of the delimiters. Line ends in a quoted cell say nothing about the file's. */
+export const ANY_RECORD =
+  /((?:(?<=(?:^|[,;\t|\r\n]) ?)"[^"]*(?:""[^"]*)*"(?= *(?:[,;\t|\r\n]|$))|[^"\r\n]+|")*)(\r{0,2}\n|\r|$)/g
+
 export interface CsvDialect {
   delimiter: string
   /** A space after the delimiter belongs to it. */
@@ -15,11 +21,18 @@ export interface CsvDialect {
 /** `raw` is the record as the file has it, with its quotes and its line's end. */
 type RecordVisitor = (cells: string[], raw: string) => void
 
-/** The first record of `text`, or undefined if its quotes are amiss. */
-export function firstRecord(text: string, delimiter: string, newline: CsvDialect['newline']): string[] | undefined {
+/** The text from the start of a line on, and how that line ends. */
+export interface Line {
+  text: string
+  newline: CsvDialect['newline']
+}
+
+/** One whose quotes are amiss is cut at every delimiter, since a title need not follow the rules for quotes. */
+export function firstRecord({ text, newline }: Line, delimiter: string): string[] {
   const cutter = new CellCutter(text, { delimiter, isSpaced: false, newline })
   const cells: string[] = []
-  return cutter.cut(0, cells, Number.POSITIVE_INFINITY) < 0 || cutter.hasStrayQuote ? undefined : cells
+  const isAmiss = cutter.cut(0, cells, Number.POSITIVE_INFINITY) < 0 || cutter.hasStrayQuote
+  return isAmiss ? text.split(newline, 1)[0].split(delimiter) : cells
 }
 
 export function isQuoted(cell: string, raw: string): boolean {
