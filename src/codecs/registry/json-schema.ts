@@ -1,9 +1,8 @@
 import type { Ajv, ValidateFunction } from 'ajv'
 import { lazy, loadPeer } from '../../base/lazy.js'
 import { checkOptions } from '../../base/options.js'
-import { parseJson, stringifyJson } from '../exact-json.js'
-import { canonicalJsonKey } from '../json.js'
-import { decodeUtf8 } from '../primitives.js'
+import { stringifyJson } from '../exact-json.js'
+import { canonicalJsonKey, decodeJson } from '../json.js'
 import type { ImportedSchema } from './client.js'
 import { type CompiledSchema, cannotCompile } from './dialect.js'
 import { CODEC_RULES, RegistryCodec, type RegistryCodecOptions } from './registry-codec.js'
@@ -48,6 +47,6 @@ function compile(text: string, imports: ImportedSchema[]): CompiledSchema {
       if (check(JSON.parse(json))) return Buffer.from(json)
       throw new TypeError(check.errors?.map((error) => `${error.instancePath || 'it'} ${error.message}`).join('; '))
     },
-    decode: (body) => parseJson(decodeUtf8(body)),
+    decode: decodeJson,
   }
 }

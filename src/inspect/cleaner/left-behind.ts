@@ -1,7 +1,7 @@
 // What a clean on demand had to leave, and every reason for it.
 import type { Cluster } from '../../client/cluster.js'
-import { Topics } from '../../client/topics.js'
-import { isForEver, parseDescribedConfig } from '../../protocol/topic-config.js'
+import { readTopicConfig } from '../../client/configs.js'
+import { isForEver } from '../../protocol/topic-config.js'
 import { counted, duration, percent } from '../words.js'
 import { finalDirtyRatio, minLagEndsMs } from './holds.js'
 import { cleanerOutlook, type PartitionOutlook } from './outlook.js'
@@ -14,7 +14,7 @@ export interface LeftBehind {
 
 /** Call it after the clean. */
 export async function leftBehind(cluster: Cluster, topic: string, signal?: AbortSignal): Promise<LeftBehind> {
-  const config = parseDescribedConfig((await new Topics(cluster).describe(topic, { signal })).config)
+  const config = await readTopicConfig(cluster, topic, signal)
   const { partitions, atMs } = await cleanerOutlook(cluster, topic, { signal })
   const waitingFor = (wait: string): PartitionOutlook[] => partitions.filter((log) => log.waitingFor === wait)
   // The active segment has only what was written since the clean.
