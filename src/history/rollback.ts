@@ -125,11 +125,11 @@ async function writeAll(table: Table<Buffer, Buffer>, steps: RollbackStep[], sig
     const { key, current, old } = step
     const condition = current ? { ifEntry: current } : { ifAbsent: true }
     try {
-      await table.writeBytes(key, old?.value ?? null, { ...condition, signal }, old?.headers)
+      await table.writeDurably(key, old?.value ?? null, { ...condition, signal }, old?.headers)
     } catch (error) {
       // Without `exists`, the key is as it was, and other writers only kept the transaction from its turn.
       if (isKeyfoldError(error, 'CONFLICT') && error.details?.exists !== undefined) step.action = 'leave'
-      else if (!isKeyfoldError(error, 'NOT_YET_VISIBLE')) throw error
+      else throw error
     }
   }
   for (const outcome of await Promise.allSettled(steps.map(write)))

@@ -1,4 +1,5 @@
 import { abortable } from '../base/async.js'
+import { isKeyfoldError } from '../base/errors.js'
 import { between, checkOptions, invalidOption, type Rules, rule } from '../base/options.js'
 import { type CloseOptions, closeDeadline } from '../client/closing.js'
 import type { TopicMetadata } from '../client/cluster.js'
@@ -69,7 +70,7 @@ export class Table<
     try {
       if (options !== undefined) checkWriteOptions('set()', options, SET_RULES)
       const { keyCodec, valueCodec } = this.participant.decoder
-      return this.writeBytes(keyCodec.encode(key), valueCodec.encode(checkValue(value)), options)
+      return this.#write(keyCodec.encode(key), valueCodec.encode(checkValue(value)), options)
     } catch (error) {
       return Promise.reject(error)
     }
@@ -78,7 +79,7 @@ export class Table<
   /** Writes a tombstone wherever the key has a record. Resolves when that is durable, and visible to `get`. */
   async delete(key: K, options?: Omit<WriteOptions, 'ifAbsent'>): Promise<WriteResult> {
     if (options !== undefined) checkWriteOptions('delete()', options, DELETE_RULES)
-    return this.writeBytes(this.participant.decoder.keyCodec.encode(key), null, options)
+    return this.#write(this.participant.decoder.keyCodec.encode(key), null, options)
   }
 
   /**
@@ -118,8 +119,14 @@ export class Table<
     await super.close()
   }
 
-  /** @internal */
-  async writeBytes(
+  /** @internal For a tool, to which a durable write is done even if the table doesn't show it yet. */
+  writeDurably(...write: [Buffer, Buffer | null, WriteOptions, RecordHeader[]?]): Promise<WriteResult> {
+    return this.#write(...write).catch((error) =>
+      isKeyfoldError(error, 'NOT_YET_VISIBLE') ? (error.details as unknown as WriteResult) : Promise.reject(error),
+    )
+  }
+
+  async #write(
     key: Buffer,
     value: Buffer | null,
     options: WriteOptions = {},

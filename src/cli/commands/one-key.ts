@@ -1,7 +1,6 @@
 // set, get and delete.
 import { describePlace, isKeyfoldError, KeyfoldError, problemOf } from '../../base/errors.js'
 import { invalidOption } from '../../base/options.js'
-import type { WriteResult } from '../../client/write/producer.js'
 import type { Format } from '../../files/formats/format.js'
 import { rawCodecs } from '../../files/formats/raw-codecs.js'
 import type { Conditions } from '../../table/conditional/conditions.js'
@@ -88,11 +87,8 @@ async function write(
     onProgress: tableProgress(cli, topic),
   })
   const value = valueText === null ? null : await encodeArgument(valueFormat, 'value', valueText)
-  const { partition, offset } = await table
-    .writeBytes(key, value, { ifAbsent: flags.ifAbsent, ifOffset: flags.ifOffset, signal })
-    .catch((error) =>
-      isKeyfoldError(error, 'NOT_YET_VISIBLE') ? (error.details as unknown as WriteResult) : Promise.reject(error),
-    )
+  const { ifAbsent, ifOffset } = flags
+  const { partition, offset } = await table.writeDurably(key, value, { ifAbsent, ifOffset, signal })
   cli.say(`Wrote ${value ? 'a value' : 'a tombstone'} to "${topic}" ${cli.where}.`)
   await cli.print({ topic, partition, offset }, () => `partition ${partition}, offset ${offset}`)
 }

@@ -1,6 +1,6 @@
 // The tables that pages are looking at: few, of a bounded size, and closed when nobody has asked for a while.
 import { Pacer } from '../../base/async.js'
-import { isKeyfoldError, KeyfoldError } from '../../base/errors.js'
+import { KeyfoldError } from '../../base/errors.js'
 import type { WriteResult } from '../../client/write/producer.js'
 import type { Format, Formats } from '../../files/formats/format.js'
 import { rawCodecs } from '../../files/formats/raw-codecs.js'
@@ -168,12 +168,7 @@ export class Tables {
     headers?: RecordHeader[],
   ): Promise<WriteResult> {
     const condition = basis === null ? { ifAbsent: true } : { ifEntry: basis }
-    const writeTo = (table: RawTable): Promise<WriteResult> =>
-      table
-        .writeBytes(key, value, condition, headers)
-        .catch((error) =>
-          isKeyfoldError(error, 'NOT_YET_VISIBLE') ? (error.details as unknown as WriteResult) : Promise.reject(error),
-        )
+    const writeTo = (table: RawTable): Promise<WriteResult> => table.writeDurably(key, value, condition, headers)
     const open = this.get(topic)
     if (open?.isUsable && open.table.supervisor.isReadable) return writeTo(open.table)
     const turn = this.#writes.get(topic) ?? { last: Promise.resolve(), bytes: 0 }
