@@ -51,7 +51,7 @@ test.each([1, 2, 3, 4, 5, 6])(
     const { committed, ends } = fill(kafka, random)
     await using kf = await kafka.connect()
     const topic = await kf.cluster.topic('t')
-    const options = { isOrdered: true, follow: false, fetchBytes: 1e6, partitionBytes: SHARE_BYTES, sliceMs: 5 }
+    const options = { isOrdered: true, follow: false, fetchBytes: 1e6, partitionBytes: SHARE_BYTES }
     const seen = []
     let [mostBytes, stopsBeforeUnopened] = [0, 0]
     for (let saved, isFinished = false; !isFinished; ) {

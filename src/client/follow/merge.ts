@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises'
+import { SLICE_MS } from '../../base/async.js'
 import { compressionOf } from '../../protocol/batch.js'
 import { RecordGroup } from '../../protocol/records.js'
 import type { Cluster, TopicMetadata } from '../cluster.js'
@@ -46,8 +47,6 @@ export interface MergeOptions extends Pick<FollowerOptions, 'beginRepair' | 'rep
   fetchBytes: number
   /** The most of one partition in a fetch. Up to three such shares wait for their turn, and as many unopened. */
   partitionBytes: number
-  /** How long to hand over records before the event loop may turn. */
-  sliceMs: number
   /** Loads what it takes to handle these records. */
   prepare?(group: RecordGroup): Promise<void> | undefined
   /** For work that keeps the partitions apart: takes each fetch as it comes, and no record is left to visit. */
@@ -173,7 +172,7 @@ export class Merge {
   async consume(visit: Visit): Promise<boolean> {
     this.#hasMore = this.#isAnyBlocked = false
     for (const lane of this.lanes) lane.isBlocked = false
-    const until = performance.now() + this.#options.sliceMs
+    const until = performance.now() + SLICE_MS
     const outcome = this.#options.isOrdered ? this.#byTime(visit, until) : this.#inTurns(visit, until)
     if (outcome === 'idle') this.#markOverdue()
     if (outcome === 'paused') await nextTurn()

@@ -17,7 +17,6 @@ import {
   MIN_PASSED_BYTES,
   MIN_PASSED_COMPRESSED_BYTES,
   PASSING_FETCH_BYTES,
-  SLICE_MS,
 } from '../limits.js'
 import { sourceOffsets } from '../progress/checkpoint.js'
 import { mend } from '../verify/verify.js'
@@ -47,7 +46,7 @@ export class Transfer implements RelayWork {
     // Without compaction records are events, and writing one again would make it happen twice.
     this.#joiner = place && config.compact ? new Joiner(job, home) : undefined
     const beginRepair = config.compact ? () => ({ finish: () => this.#repair() }) : undefined
-    this.#merge = new Merge(from, source, { follow: false, beginRepair, sliceMs: SLICE_MS, ...this.#reading() })
+    this.#merge = new Merge(from, source, { follow: false, beginRepair, ...this.#reading() })
     this.#relay = new Relay(this.#merge, this, { nearEndMs: FOLLOW_PAUSE_MS, catchingUpMs: COMMIT_EVERY_MS })
   }
 

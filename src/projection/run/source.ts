@@ -1,4 +1,3 @@
-import { SLICE_MS } from '../../base/async.js'
 import type { Cluster, TopicMetadata } from '../../client/cluster.js'
 import { type Cursor, Merge, type MergeOptions } from '../../client/follow/merge.js'
 import { type Offsets, partitionsBehind } from '../../client/offsets.js'
@@ -9,7 +8,7 @@ import type { ProjectionJob } from '../job.js'
 import { MAX_FETCH_BYTES, MIN_FETCH_BYTES, READ_AHEAD_BYTES } from '../limits.js'
 import { visitGroup } from '../logic/logic.js'
 
-interface SourceOptions extends Omit<MergeOptions, 'fetchBytes' | 'partitionBytes' | 'sliceMs'> {
+interface SourceOptions extends Omit<MergeOptions, 'fetchBytes' | 'partitionBytes'> {
   partitions: readonly number[]
   saved?: ReadonlyMap<number, Position>
 }
@@ -22,7 +21,7 @@ export async function openSource(
 ): Promise<Merge> {
   const share = Math.floor(READ_AHEAD_BYTES / partitions.length)
   const partitionBytes = Math.min(MAX_FETCH_BYTES, Math.max(MIN_FETCH_BYTES, share))
-  const sizes = { fetchBytes: READ_AHEAD_BYTES, partitionBytes, sliceMs: SLICE_MS }
+  const sizes = { fetchBytes: READ_AHEAD_BYTES, partitionBytes }
   const merge = new Merge(cluster, topic, { ...options, ...sizes })
   try {
     await merge.add(topic, partitions, saved)
