@@ -80,10 +80,20 @@ export class Pacer {
   }
 }
 
-/** Runs work that yields wherever it may pause. */
-export async function paced(work: Iterable<unknown>): Promise<void> {
-  const pacer = new Pacer()
-  for (const _ of work) if (pacer.due) await pacer.rest()
+/** Says when long work is to rest, and how. */
+export type Pace = Pick<Pacer, 'due' | 'rest'>
+
+/** Goes through the steps of long work, and rests between them when that is due. It waits for what `take` returns. */
+export async function paced<T>(
+  steps: Iterable<T>,
+  take?: (step: T) => unknown,
+  pace: Pace = new Pacer(),
+): Promise<void> {
+  for (const step of steps) {
+    const taking = take?.(step)
+    if (taking instanceof Promise) await taking
+    if (pace.due) await pace.rest()
+  }
 }
 
 /** For a signal that many wait on at once, which Node would warn of. */

@@ -10,7 +10,7 @@ const FIRST_PAGE_BYTES = 16 * 1024
 const SMALL_BYTES = 512
 
 /** The first word of a free block, which no entry starts with. Its size and the next free block follow. */
-export const FREE = -1
+const FREE = -1
 
 /** This much can be read at any reference, also at 0 or at a page's last block, so a loop needs no test for those. */
 export const READABLE_BYTES = 192
@@ -154,18 +154,21 @@ export class Arena {
     this.#freeLists[list] = ref
   }
 
-  /** Visits the blocks in use in the order of memory, with pauses. `visit` returns the block's size. */
-  *walk(visit: (ref: number) => number): Generator<void> {
-    for (const [page, end] of this.#pageEnds.entries()) {
-      for (let at = 0; at < end; yield) at = this.#walkPart(page, at, Math.min(at + WALK_BYTES, end), visit)
+  /** Visits the blocks in the order of memory, with pauses. `visit` gets those in use, and returns their size. */
+  *walk(visit: (ref: number) => number, visitFree?: (ref: number, size: number) => void): Generator<void> {
+    const walkPart = (page: number, from: number, to: number): number => {
+      const view = this.views[page]
+      let at = from
+      for (let size: number; at < to; at += size) {
+        const isFree = view.getInt32(at, true) === FREE
+        size = isFree ? view.getInt32(at + 4, true) : visit(refOf(page, at))
+        if (isFree) visitFree?.(refOf(page, at), size)
+      }
+      return at
     }
-  }
-
-  #walkPart(page: number, from: number, to: number, visit: (ref: number) => number): number {
-    const view = this.views[page]
-    let at = from
-    while (at < to) at += view.getInt32(at, true) === FREE ? view.getInt32(at + 4, true) : visit(refOf(page, at))
-    return at
+    for (const [page, end] of this.#pageEnds.entries()) {
+      for (let at = 0; at < end; yield) at = walkPart(page, at, Math.min(at + WALK_BYTES, end))
+    }
   }
 
   get needsEvacuation(): boolean {

@@ -24,12 +24,12 @@ export class EntryCursor {
   }
 
   /** Points at every entry in the order of memory, which spares a scan's cache misses. Nothing may change meanwhile. */
-  walk(visit: () => void): Generator<void> {
+  walk(visit: () => void, visitFree?: (ref: number, size: number) => void): Generator<void> {
     return this.arena.walk((ref) => {
       this.point(ref)
       visit()
       return this.blockSize()
-    })
+    }, visitFree)
   }
 
   /** The page of `view`, as a buffer. */

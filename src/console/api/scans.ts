@@ -1,5 +1,6 @@
 // Each topic's last scan, as the page shows it. Only the latest few keep their sample of keys, for what-ifs.
 import { LRUCache } from 'lru-cache'
+import type { Pace } from '../../base/async.js'
 import { sleep } from '../../base/async.js'
 import { KeyfoldError } from '../../base/errors.js'
 import type { SeenLog } from '../../inspect/cleaner/kafka-cleaner.js'
@@ -7,7 +8,6 @@ import { diagnose } from '../../inspect/doctor/doctor.js'
 import { type Labeller, labellerFor } from '../../inspect/keys/key-label.js'
 import { compactedSkew } from '../../inspect/keys/load.js'
 import { keysReport, type WhatIf } from '../../inspect/keys/report.js'
-import type { Pace } from '../../inspect/scan/key-tally.js'
 import { type ScanMemory, scanTopic } from '../../inspect/scan/scan.js'
 import type { TopicScan } from '../../inspect/scan/types.js'
 import {

@@ -1,9 +1,8 @@
 // The sampled values, decoded once for all rules.
-import { Pacer } from '../../base/async.js'
+import { type Pace, Pacer } from '../../base/async.js'
 import { problemOf } from '../../base/errors.js'
 import type { Codec } from '../../codecs/codec.js'
 import type { Labeller } from '../keys/key-label.js'
-import type { Pace } from '../scan/key-tally.js'
 import type { SampledValues } from '../scan/value-sample.js'
 import { type Fields, fieldsOf, unwrapped } from './fields.js'
 

@@ -1,4 +1,4 @@
-import { Pacer } from '../../base/async.js'
+import { type Pace, Pacer, paced } from '../../base/async.js'
 import * as entry from '../../keys/entry.js'
 import type { KeyColumns, KeyIndex } from '../../keys/key-index.js'
 import { viewOf } from '../../protocol/wire.js'
@@ -29,9 +29,6 @@ export interface TallyColumns extends KeyColumns {
 export interface TalliedCopy extends Copy {
   note: number
 }
-
-/** Says when long work is to rest, and how. */
-export type Pace = Pick<Pacer, 'due' | 'rest'>
 
 /** Records of one partition that a later one has replaced. */
 export class Replacements {
@@ -149,12 +146,8 @@ export class KeyTally {
   }
 
   /** Points at each key that is held, in an order that has nothing to do with the keys. It lets the event loop turn. */
-  async forEach(visit: () => void, signal?: AbortSignal): Promise<void> {
-    for (const _ of this.index.scan(visit)) {
-      if (!this.#pace.due) continue
-      await this.#pace.rest()
-      signal?.throwIfAborted()
-    }
+  forEach(visit: () => void, signal?: AbortSignal): Promise<void> {
+    return paced(this.index.scan(visit), () => signal?.throwIfAborted(), this.#pace)
   }
 
   seek(key: Buffer): boolean {

@@ -1,5 +1,5 @@
 // Verifying and rebuilding: both compare the destination with a replay of the source.
-import { Pacer } from '../../base/async.js'
+import { paced } from '../../base/async.js'
 import { KeyfoldError } from '../../base/errors.js'
 import { type Cluster, partitionsOf } from '../../client/cluster.js'
 import { jobSignal } from '../../client/job-signal.js'
@@ -33,19 +33,17 @@ async function compare(
   partitions: number,
   visit: DifferenceVisitor,
 ): Promise<void> {
-  const pacer = new Pacer()
   const isPlaced = (key: Buffer): boolean =>
     actual
       .copiesOf(key)
       .every(({ partition, value }) => !value || partition === PARTITION_HASHES.java(key) % partitions)
-  for (const chunk of actual.scan()) {
+  await paced(actual.scan(), async (chunk) => {
     for (const { key, value } of chunk) {
       const wanted = expected.get(key) ?? null
       const kind = !wanted ? 'extra' : !value?.equals(wanted) ? 'different' : isPlaced(key) ? undefined : 'misplaced'
       if (kind) await visit({ kind, key, expected: wanted, actual: value })
     }
-    if (pacer.due) await pacer.rest()
-  }
+  })
   await expected.scan((key, value) =>
     actual.get(key) ? undefined : visit({ kind: 'missing', key, expected: value, actual: null }),
   )

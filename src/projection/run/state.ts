@@ -1,4 +1,4 @@
-import { Pacer } from '../../base/async.js'
+import { Pacer, paced } from '../../base/async.js'
 import { KeyfoldError } from '../../base/errors.js'
 import { KeyIndex } from '../../keys/key-index.js'
 import { viewOf } from '../../protocol/wire.js'
@@ -122,16 +122,12 @@ export class State {
   /** Visits each live key. `visit` may delete that key, or return a promise to pause soon. The views last for the call. */
   async scan(visit: (key: Buffer, value: Buffer) => unknown): Promise<void> {
     const index = this.#index
-    const pacer = new Pacer()
     const pauses: Promise<unknown>[] = []
     const visitHere = (): void => {
       const pause = (index.flags & DELETED) === 0 && visit(index.key(), index.value())
       if (pause instanceof Promise) pauses.push(pause)
     }
-    for (const _ of index.scan(visitHere)) {
-      if (pauses.length > 0) await Promise.all(pauses.splice(0))
-      if (pacer.due) await pacer.rest()
-    }
+    await paced(index.scan(visitHere), () => pauses.length > 0 && Promise.all(pauses.splice(0)))
   }
 
   /** Hands over the last state of each changed key, and counts it as written. Change nothing until it has resolved. */

@@ -1,4 +1,4 @@
-import { Pacer } from '../../base/async.js'
+import { paced } from '../../base/async.js'
 import { describePlace, KeyfoldError, type RecordPlace } from '../../base/errors.js'
 import type { Fetched } from '../../client/read/fetched.js'
 import { framedByHeader, isAnyFramedByHeader, prepareGroup } from '../../client/read/record-schemas.js'
@@ -106,17 +106,15 @@ export class Intake {
         await this.#persist(async () => this.#codecs[role].prepareDecode?.(Buffer.from(frame), 0, frame.length))
       }
     }
-    const pacer = new Pacer()
     const theirs = new MemoryStore(new KeyIndex(unusual.index.shape.seed))
     await theirs.absorb(unusual)
-    for (const page of theirs.entries()) {
+    await paced(theirs.entries(), (page) => {
       for (const { identity: key, copies } of page) {
         const identity = identityOf(this.#codecs.key, key)
         for (const copy of copies) this.#store.put(identity, copy)
       }
-      await this.#store.makeRoom?.()
-      if (pacer.due) await pacer.rest()
-    }
+      return this.#store.makeRoom?.()
+    })
   }
 
   get #needsSchemas(): boolean {

@@ -1,4 +1,4 @@
-import { Pacer } from '../../base/async.js'
+import { paced } from '../../base/async.js'
 import type { Stretch } from '../../client/follow/repair.js'
 import type { Fetched } from '../../client/read/fetched.js'
 import type { UnverifiedGaps } from '../../client/read/position.js'
@@ -53,7 +53,6 @@ export class StoreRepair {
 
   /** Gives the store the gathered tombstones that it has nothing newer for, and counts all. Nothing is uncommitted. */
   async putTombstones(store: Store, partitions: ReadonlyMap<number, unknown>, commit: () => Promise<void>) {
-    const pacer = new Pacer()
     const isNews = (copy: Copy, held: Copy[]): boolean =>
       partitions.has(copy.partition) &&
       !held.some(
@@ -62,7 +61,7 @@ export class StoreRepair {
     const newsOf = async ({ identity, copies }: KeyEntry): Promise<Copy[]> =>
       whenRead(store.copiesOf(identity), (held) => copies.filter((copy) => isNews(copy, held)))
     let count = 0
-    for (const page of this.#tombstones.entries()) {
+    await paced(this.#tombstones.entries(), async (page) => {
       const read = () => Promise.all(page.map(newsOf))
       const news = await (store.persist?.(read) ?? read())
       for (const [i, { identity, copies }] of page.entries()) {
@@ -70,8 +69,7 @@ export class StoreRepair {
         count += copies.length
       }
       if (store.needsCommit) await commit()
-      if (pacer.due) await pacer.rest()
-    }
+    })
     return count
   }
 }

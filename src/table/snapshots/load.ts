@@ -21,11 +21,8 @@ export async function loadSnapshot(target: Target, source: SnapshotSource, piece
   const pacer = new Pacer()
   const forEachGroup = async (at: PieceAt, take: () => unknown): Promise<void> => {
     stopped.throwIfAborted()
-    for (const _ of group.fillFrom(at, positions.get(at.piece.partition) as number)) {
-      const taking = intake.prepare(group)?.then(take) ?? take()
-      if (taking) await taking
-      if (pacer.due) await pacer.rest()
-    }
+    const groups = group.fillFrom(at, positions.get(at.piece.partition) as number)
+    await paced(groups, () => intake.prepare(group)?.then(take) ?? take(), pacer)
   }
   if (store instanceof MemoryStore && store.isBlank) {
     // The pieces are read straight into the pages of a new index, and only its slots remain to be filled in.

@@ -1,4 +1,4 @@
-import { Pacer } from '../../base/async.js'
+import { Pacer, paced } from '../../base/async.js'
 import { KeyIndex } from '../../keys/key-index.js'
 import type { RecordGroup } from '../../protocol/records.js'
 import {
@@ -267,12 +267,8 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
 
   /** Tells the listener of each change, by folding the records once more into what they replaced. */
   async #replay(replaced: MemoryStore): Promise<void> {
-    const pacer = new Pacer()
     replaced.listener = (before, after) => this.listener?.(before, after)
-    for (const { identity, copy } of this.#journal ?? this.#bufferedRecords()) {
-      replaced.put(identity, copy)
-      if (pacer.due) await pacer.rest()
-    }
+    await paced(this.#journal ?? this.#bufferedRecords(), ({ identity, copy }) => replaced.put(identity, copy))
   }
 
   async #buildIndexes(): Promise<void> {

@@ -1,4 +1,4 @@
-import { Pacer, paced } from '../../base/async.js'
+import { paced } from '../../base/async.js'
 import { TOMBSTONE } from '../../keys/entry.js'
 import { absorb, type IndexParts, partsOf } from '../../keys/index-memory.js'
 import { type KeyColumns, KeyIndex } from '../../keys/key-index.js'
@@ -139,7 +139,6 @@ export class MemoryStore implements Store<true> {
   /** Folds in what a store with the same `seed` has read, as if this one had read it. The listener is not told. */
   async absorb(other: MemoryParts): Promise<void> {
     const { index } = this
-    const pacer = new Pacer()
     const clashes: KeyEntry[] = []
     this.changes++
     this.deadKeys += other.deadKeys
@@ -148,11 +147,10 @@ export class MemoryStore implements Store<true> {
       const identity = Buffer.from(index.key())
       clashes.push({ identity, copies: this.copiesHere(identity).map(detach) })
     }
-    for (const _ of absorb(index, other.index, setAside)) {
+    await paced(absorb(index, other.index, setAside), () => {
       // Without tidying, which would try to move entries that have no slot yet.
       for (const { identity, copies } of clashes.splice(0)) for (const copy of copies) this.#putUntidied(identity, copy)
-      if (pacer.due) await pacer.rest()
-    }
+    })
   }
 
   async commit(checkpoint: () => Checkpoint): Promise<void> {
@@ -381,11 +379,7 @@ export class MemoryStore implements Store<true> {
     this.index.remove()
   }
 
-  async #sweep(visit: () => void): Promise<void> {
-    const pacer = new Pacer()
-    for (const _ of this.index.scan(visit)) {
-      this.index.tidy()
-      if (pacer.due) await pacer.rest()
-    }
+  #sweep(visit: () => void): Promise<void> {
+    return paced(this.index.scan(visit), () => this.index.tidy())
   }
 }

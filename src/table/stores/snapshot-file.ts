@@ -2,7 +2,7 @@
 // newer checkpoint for the same data may follow. That one is overwritten in place; if it is torn, the first one holds.
 
 import { type FileHandle, open } from 'node:fs/promises'
-import { Pacer, paced } from '../../base/async.js'
+import { paced } from '../../base/async.js'
 import { type IndexShape, indexOfShape, memoryOf, shapeOf } from '../../keys/index-memory.js'
 import type { KeyIndex } from '../../keys/key-index.js'
 import { scrub } from '../../keys/scrub.js'
@@ -38,12 +38,8 @@ export async function writeSnapshot(
 ): Promise<number> {
   await paced(scrub(index))
   const pieces = piecesOf(index)
-  const pacer = new Pacer()
   const checksums: number[] = []
-  for (const piece of pieces) {
-    checksums.push(checksumOf(piece))
-    if (pacer.due) await pacer.rest()
-  }
+  await paced(pieces, (piece) => checksums.push(checksumOf(piece)))
   const header = Buffer.concat([MAGIC], HEADER_BYTES)
   header.writeUInt32LE(FORMAT, MAGIC.length)
   const all = [header, encodeNote({ ...rest, shape: shapeOf(index), checksums } satisfies Contents), ...pieces]

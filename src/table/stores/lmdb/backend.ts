@@ -1,5 +1,5 @@
 import type { Database, RootDatabase } from 'lmdb'
-import { Pacer } from '../../../base/async.js'
+import { Pacer, paced } from '../../../base/async.js'
 import type { KeyIndex } from '../../../keys/key-index.js'
 import type { SortedSet } from '../../../keys/sorted-set.js'
 import { type Copy, isForgettable, type KeyEntry, type Rewrite } from '../../copies.js'
@@ -137,8 +137,9 @@ class LmdbBackend implements Backend<true> {
       if (!pages.next().done) await this.#wipe([this.#staged])
       return
     }
+    const pacer = new Pacer()
     for (let page = pages.next(); !page.done; ) {
-      await this.#transact(async (pacer) => {
+      await this.#transact(async () => {
         for (let count = 0; !page.done && count < due.keysPerStep; page = pages.next()) {
           for (const { key, value } of page.value) this.#apply({ key, mark: value[0], entry: value.subarray(1) })
           count += page.value.length
@@ -177,27 +178,20 @@ class LmdbBackend implements Backend<true> {
    */
   async #writeInSteps(pages: AsyncIterable<Rewrite[]>, summary: () => Summary, pageSize: number): Promise<void> {
     const keysPerStep = Math.min(LMDB_STEP_KEYS, this.#bufferBytes / pageSize)
-    let waiting: Change[] = []
+    const waiting: Change[] = []
     let isStaged = false
-    const takeWaiting = async (pacer: Pacer, take: (change: Change) => void): Promise<void> => {
-      for (const change of waiting) {
-        take(change)
-        if (pacer.due) await pacer.rest()
-      }
-      waiting = []
-    }
     const stage = ({ key, mark, entry }: Change): void => {
       this.#staged.putSync(key, Buffer.concat([Buffer.of(mark), entry]))
     }
     for await (const page of pages) {
       if (waiting.length >= keysPerStep) {
         isStaged = true
-        await this.#transact((pacer) => takeWaiting(pacer, stage))
+        await this.#transact(() => paced(waiting.splice(0), stage))
       }
       for (const rewrite of page) waiting.push(this.#changeOf(rewrite))
     }
-    await this.#transact(async (pacer) => {
-      await takeWaiting(pacer, (change) => this.#apply(change))
+    await this.#transact(async () => {
+      await paced(waiting, (change) => this.#apply(change))
       this.#meta.putSync(SUMMARY, summary())
       if (isStaged) this.#meta.putSync(STAGED_DUE, { keysPerStep })
     })
@@ -208,10 +202,10 @@ class LmdbBackend implements Backend<true> {
    * The transaction stays open across turns of the event loop. It belongs to this thread: LMDB's own would wait for it
    * for ever if the process exits meanwhile, and Node waits for that thread.
    */
-  async #transact(fill: (pacer: Pacer) => Promise<void>): Promise<void> {
+  async #transact(fill: () => Promise<void>): Promise<void> {
     const { env } = this.#root as unknown as { env: { sync(done: (error?: Error) => void): void } }
     const commit = async (): Promise<void> => {
-      await this.#root.transactionSync(() => fill(new Pacer()), ABORTABLE_WITHOUT_FLUSH)
+      await this.#root.transactionSync(fill, ABORTABLE_WITHOUT_FLUSH)
       await new Promise<void>((resolve, reject) => env.sync((error) => (error ? reject(error) : resolve())))
     }
     await this.#reporting(commit())
