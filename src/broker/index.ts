@@ -22,6 +22,8 @@ export type { BrokerOptions, ListenOptions } from './options.js'
 export interface Broker extends AsyncDisposable {
   /** The `host:port` that it listens on, if it does. */
   readonly address: string | undefined
+  /** The same, as a program on this machine reaches it. */
+  readonly localAddress: string | undefined
   /** Topics and partitions, with their counters and the cleaner's state. */
   readonly logs: LogStore
   /**
@@ -91,6 +93,7 @@ export async function startBroker(options: BrokerOptions): Promise<Broker> {
     })
     return {
       address: listener && formatAddress(listener.endpoint),
+      localAddress: listener && formatAddress(listener.local),
       logs,
       connect() {
         if (isClosed) {

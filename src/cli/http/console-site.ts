@@ -6,7 +6,6 @@ import { lazy } from '../../base/lazy.js'
 import type { Logger } from '../../base/logger.js'
 import type { Broker, ListenOptions } from '../../broker/index.js'
 import type { BrokerMetrics } from '../../broker/metrics.js'
-import { findServingBroker } from '../../broker/serving-file.js'
 import { parseAddress } from '../../client/net/address.js'
 import type { ClusterConnectOptions } from '../../connect.js'
 import { ChildApi } from '../../console/child-api.js'
@@ -68,7 +67,7 @@ export async function serveBeside(cli: Cli, options: ConsoleOptions, served: Ser
     await served.metrics.addTo(registry, broker)
     return registry
   })
-  const api = await childApi(cli, served)
+  const api = childApi(cli, served)
   const trends = new Trends()
   const notReady = (): string | undefined => (cli.signal.aborted ? 'stopping' : undefined)
   // A broker on a free port is one of several, so its console leaves the usual port alone too.
@@ -81,9 +80,8 @@ export async function serveBeside(cli: Cli, options: ConsoleOptions, served: Ser
   )
 }
 
-async function childApi(cli: Cli, { broker, listen }: Served): Promise<Api> {
-  // A broker on a full disk has left no note.
-  const { address = broker.address as string } = (await findServingBroker(broker.logs.dir)) ?? {}
+function childApi(cli: Cli, { broker, listen }: Served): Api {
+  const address = broker.localAddress as string
   const [[username, password] = []] = Object.entries(listen.users ?? {})
   const setup: WorkerSetup = {
     globals: { ...cli.options, data: broker.logs.dir },
