@@ -156,7 +156,6 @@ export function parseTopicConfig(values: ConfigTexts) {
     timestampBeforeMaxMs: number('message.timestamp.before.max.ms'),
     timestampAfterMaxMs: number('message.timestamp.after.max.ms'),
     compression: (compression === 'uncompressed' ? 'none' : compression) as Compression | 'producer',
-    minInsyncReplicas: number('min.insync.replicas'),
   }
 }
 
