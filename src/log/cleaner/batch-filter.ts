@@ -20,7 +20,7 @@ import {
   stampCrc,
 } from '../../protocol/batch.js'
 import { BatchBuilder } from '../../protocol/batch-builder.js'
-import { type Compression, corruptBatch } from '../../protocol/compression.js'
+import type { Compression } from '../../protocol/compression.js'
 import { GROUP_SIZE, RecordCursor, RecordGroup } from '../../protocol/records.js'
 import { setInt64 } from '../../protocol/wire.js'
 import type { Producers } from '../append/producers.js'
@@ -46,22 +46,6 @@ export interface FilterRules {
 
 const horizonOf = (view: DataView, at: number): number | undefined =>
   attributes(view, at) & Attribute.deleteHorizon ? baseTimestamp(view, at) : undefined
-
-const isPlain = (view: DataView, at: number): boolean =>
-  (attributes(view, at) & (Attribute.compression | Attribute.deleteHorizon)) === 0
-
-/** With its length prefix. Whether that has one byte or two is hard to guess, so neither takes a branch. */
-function recordSize(buffer: Buffer, at: number): number {
-  const hasSecond = buffer[at] >> 7
-  let byte = buffer[at + 1] & -hasSecond
-  let zigzag = (buffer[at] & 0x7f) | ((byte & 0x7f) << 7)
-  let prefix = 1 + hasSecond
-  for (; byte > 0x7f; prefix++) {
-    byte = buffer[at + prefix]
-    zigzag |= (byte & 0x7f) << (7 * prefix)
-  }
-  return prefix + (zigzag >>> 1)
-}
 
 function noteHorizon({ segment: { record } }: SegmentWriter, horizonMs: number): void {
   if (record.horizonMs < 0 || horizonMs < record.horizonMs) record.horizonMs = horizonMs
@@ -127,46 +111,7 @@ export class BatchFilter implements Removed {
       ? map.countLatest(from, to) === count && map.countTombstones(from, to) === 0
       : map.keys.size === 0 && !this.#rules.erased && horizonOf(view, at) === undefined
     if (isUntouched) out.copy(buffer, at, batchSize(view, at))
-    else if (isDirty && count === to - from && isPlain(view, at)) this.#keepLatest(buffer, view, at, out)
     else this.#filterRecords(buffer, view, at, out)
-  }
-
-  /** In a dirty batch without holes a record's place gives its offset, so those that go are passed by their lengths. */
-  #keepLatest(buffer: Buffer, view: DataView, at: number, out: SegmentWriter): void {
-    const { latest, startOffset } = this.#map
-    const count = recordCount(view, at)
-    const from = baseOffset(view, at)
-    out.reserve(batchSize(view, at))
-    const target = out.view
-    let source = at + BATCH_HEADER_BYTES
-    let end = out.at + BATCH_HEADER_BYTES
-    let kept = 0
-    for (let bit = (from - startOffset) | 0, left = count; left > 0; left--, bit++) {
-      const size = recordSize(buffer, source)
-      if ((latest[bit >> 5] >>> bit) & 1) {
-        copyBytes(view, source, target, end, size)
-        end += size
-        kept++
-      }
-      source += size
-    }
-    if (source !== at + batchSize(view, at)) throw corruptBatch("its records' lengths don't fit it")
-    this.#putHeader(view, at, out, kept, end)
-    const tombstonesKept = this.#map.countLatestTombstones(from, from + count)
-    this.recordsRemoved += count - kept
-    this.tombstonesRemoved += this.#map.countTombstones(from, from + count) - tombstonesKept
-    if (tombstonesKept > 0) this.#stamp(out, 'none')
-    else this.#seal(out, this.#newestOf(out), 'none')
-  }
-
-  #newestOf({ buffer, view, at }: SegmentWriter): number {
-    const group = this.#group
-    let newest = -1
-    this.#cursor.open(buffer, view, at)
-    while (this.#cursor.next(group)) {
-      for (let i = 0; i < group.count; i++) if (group.timestamp[i] > newest) newest = group.timestamp[i]
-    }
-    return newest
   }
 
   /** Puts the surviving records' bytes behind the batch's header in the output, and then makes that a batch. */
@@ -214,8 +159,10 @@ export class BatchFilter implements Removed {
     else if (removed === 0 && !needsHorizon) out.copy(buffer, at, batchSize(view, at))
     else {
       this.#putHeader(view, at, out, kept, end)
-      if (needsHorizon) this.#stamp(out, compression)
-      else this.#seal(out, newest, compression)
+      if (needsHorizon) {
+        noteHorizon(out, this.#rules.newHorizonMs)
+        out.copy(this.#withHorizon(out.buffer, out.view, out.at, compression))
+      } else this.#seal(out, newest, compression)
     }
   }
 
@@ -237,11 +184,6 @@ export class BatchFilter implements Removed {
       const records = buffer.subarray(at + BATCH_HEADER_BYTES, at + batchSize(view, at))
       out.copy(repack(buffer.subarray(at), records, compression))
     }
-  }
-
-  #stamp(out: SegmentWriter, compression: Compression): void {
-    noteHorizon(out, this.#rules.newHorizonMs)
-    out.copy(this.#withHorizon(out.buffer, out.view, out.at, compression))
   }
 
   #judgeDirty(): void {

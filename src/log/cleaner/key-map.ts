@@ -20,11 +20,11 @@ function bitCount(word: number): number {
   return Math.imul((nibbles + (nibbles >>> 4)) & 0x0f0f0f0f, 0x01010101) >>> 24
 }
 
-/** The bits from `from` up to `to` that are set in both. */
-function countBits(bits: Int32Array, others: Int32Array, from: number, to: number): number {
+/** The bits from `from` up to `to` that are set. */
+function countBits(bits: Int32Array, from: number, to: number): number {
   let count = 0
   for (let at = from; at < to; at = (at | 31) + 1) {
-    const word = (bits[at >> 5] & others[at >> 5]) >>> (at & 31)
+    const word = bits[at >> 5] >>> (at & 31)
     count += bitCount(to - at < 32 ? word & ~(-1 << (to - at)) : word)
   }
   return count
@@ -87,15 +87,11 @@ export class CleanerOffsetMap {
   }
 
   countLatest(from: number, to: number): number {
-    return countBits(this.latest, this.latest, from - this.startOffset, to - this.startOffset)
+    return countBits(this.latest, from - this.startOffset, to - this.startOffset)
   }
 
   countTombstones(from: number, to: number): number {
-    return countBits(this.#tombstones, this.#tombstones, from - this.startOffset, to - this.startOffset)
-  }
-
-  countLatestTombstones(from: number, to: number): number {
-    return countBits(this.latest, this.#tombstones, from - this.startOffset, to - this.startOffset)
+    return countBits(this.#tombstones, from - this.startOffset, to - this.startOffset)
   }
 
   async #reserve(firstBatchKeys: number): Promise<void> {
