@@ -1,8 +1,8 @@
 import { copyBytes } from '../../base/copy-bytes.js'
+import { hashBytes, sameBytes } from '../../keys/bytes.js'
 import { GROUP_SIZE, type RecordGroup } from '../../protocol/records.js'
 import { viewOf } from '../../protocol/wire.js'
 import type { BufferPool } from '../disk/buffer-pool.js'
-import { hashKey, sameKey } from './key-bytes.js'
 import { hasTag, KEY, NUMBER, positionOf, slotOf } from './key-slot.js'
 
 /** Of the 1 GiB that slots can address, the rest is for the keys of one more batch, however large. */
@@ -107,7 +107,7 @@ export class KeyTable {
     const mask = slots.length - 1
     const shift = Math.clz32(mask)
     for (let i = 0; i < count; i++) {
-      const hash = hashKey(view, keyStart[i], keyLength[i], seed)
+      const hash = hashBytes(view, keyStart[i], keyLength[i], seed)
       // The top bits choose the slot. The tag is the lowest, which are poorly mixed by themselves.
       hashes[i] = hash ^ (hash >>> 13)
     }
@@ -133,7 +133,7 @@ export class KeyTable {
       if (slot === 0) return index
       if (!hasTag(slot, hash)) continue
       const at = positionOf(slot)
-      if (entries.getInt32(at, true) === length && sameKey(entries, at + KEY, view, start, length)) return index
+      if (entries.getInt32(at, true) === length && sameBytes(entries, at + KEY, view, start, length)) return index
     }
   }
 
