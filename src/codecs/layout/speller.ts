@@ -1,5 +1,5 @@
 import { sameBytes } from '../../keys/bytes.js'
-import { MINUS, QUOTE, skipInteger, skipPlainString, skipText, UNFIT, ZERO } from '../json-text.js'
+import { QUOTE, skipInteger, skipPlainString, skipText, UNFIT } from '../json-text.js'
 import {
   AVRO_BYTES,
   AVRO_INT,
@@ -31,34 +31,14 @@ function shortVarint(bytes: Buffer, start: number, end: number): number {
 }
 
 function longVarint(bytes: Buffer, start: number, end: number): bigint {
-  const unsigned = (from: number, to: number): bigint => {
-    let value = 0
-    for (let at = to - 1; at >= from; at--) value = value * 128 + (bytes[at] & 0x7f)
-    return BigInt(value)
-  }
-  const zigzag = (unsigned(start + 5, end) << 35n) | unsigned(start, start + 5)
+  let zigzag = 0n
+  for (let at = end - 1; at >= start; at--) zigzag = (zigzag << 7n) | BigInt(bytes[at] & 0x7f)
   return (zigzag >> 1n) ^ -(zigzag & 1n)
 }
 
 function writeAscii(text: string, to: DataView, at: number): number {
   for (let i = 0; i < text.length; i++) to.setUint8(at + i, text.charCodeAt(i))
   return at + text.length
-}
-
-function writeInteger(value: number, to: DataView, start: number): number {
-  const magnitude = Math.abs(value)
-  let end = start + 1 + (value >>> 31)
-  for (let power = 10; power <= magnitude; power *= 10) end++
-  // Without a sign, the first digit overwrites this.
-  to.setUint8(start, MINUS)
-  let at = end
-  let rest = magnitude
-  do {
-    const tens = (rest / 10) | 0
-    to.setUint8(--at, ZERO + rest - 10 * tens)
-    rest = tens
-  } while (rest > 0)
-  return end
 }
 
 /** The room that writing an identity needs. A value grows most as a varint, where one byte can spell `-64`. */
@@ -115,8 +95,8 @@ export class Speller {
       const end = values[value + 1]
       const kind = values[value + 2]
       if (kind === AVRO_INT || kind === AVRO_LONG) {
-        if (end - from <= SHORT_VARINT_BYTES) at = writeInteger(shortVarint(bytes, from, end), to, at)
-        else at = writeAscii(String(longVarint(bytes, from, end)), to, at)
+        const read = end - from <= SHORT_VARINT_BYTES ? shortVarint : longVarint
+        at = writeAscii(String(read(bytes, from, end)), to, at)
       } else if (kind === AVRO_BYTES) at = writeAscii(`"${bytes.toString('base64', from, end)}"`, to, at)
       else {
         if (kind === AVRO_STRING) to.setUint8(at++, QUOTE)
