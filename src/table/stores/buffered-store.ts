@@ -25,7 +25,6 @@ import {
   whenRead,
 } from '../store.js'
 import { type Backend, EMPTY, type Pages, type Summary, tryOnce } from './backend.js'
-import { KeyFilter } from './key-filter.js'
 import { COMMIT_WITHIN_MS, JOURNAL_OVERHEAD_BYTES, PAGE_KEYS, STORE_BYTES_PER_SWEEP_KEY, SWEEP_KEYS } from './limits.js'
 import { hasOneValue } from './listed-entry.js'
 import { MemoryStore } from './memory-store.js'
@@ -64,8 +63,8 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
   /** The buffered records one by one, from when somebody listens. */
   #journal: Journaled[] | undefined
   #journalBytes = 0
-  /** During a restore that began with an empty backend: the keys that it may have. */
-  #written: KeyFilter | undefined
+  /** A restore has begun with an empty backend, and has written no key yet. */
+  #isBlank: boolean
   #committedAt = performance.now()
   /** A write is under way or has failed, so the summary may not be the backend's. */
   #isInDoubt = false
@@ -78,7 +77,7 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
     this.#summary = summary
     this.#bufferBytes = bufferBytes
     this.#buffer = this.#emptyBuffer()
-    if (!summary.checkpoint) this.#written = new KeyFilter()
+    this.#isBlank = !summary.checkpoint
   }
 
   get size(): number {
@@ -119,9 +118,10 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
     const replaced = new MemoryStore()
     if (this.indexes?.set) await this.#reindex(this.#arrivals())
     this.#isCommitting = true
-    await this.#write(this.#merge(replaced, summary), summary)
+    const isNew = this.#isBlank
+    this.#isBlank &&= !checkpoint.isReady && this.#buffer.index.size === 0
+    await this.#write(this.#merge(replaced, summary, isNew), summary)
     if (this.indexes?.set) await this.#reindex(this.#departures(replaced))
-    if (checkpoint.isReady) this.#written = undefined
     if (this.listener) await this.#replay(replaced)
     this.#buffer = this.#emptyBuffer()
     if (checkpoint.isReady && !this.#isClosing) await this.#buildIndexes()
@@ -150,7 +150,7 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
     this.#writes++
     this.#isInDoubt = false
     this.#summary = EMPTY
-    this.#written = new KeyFilter()
+    this.#isBlank = true
   }
 
   get(identity: Buffer): Answer<Copy | undefined, Sync> {
@@ -229,7 +229,7 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
   }
 
   /** The buffered keys, about in the order of their hashes, with what the backend has of them, which also goes into `replaced`. */
-  async *#merge(replaced: MemoryStore, summary: Summary): AsyncGenerator<Rewrite[]> {
+  async *#merge(replaced: MemoryStore, summary: Summary, isNew: boolean): AsyncGenerator<Rewrite[]> {
     const pacer = new Pacer()
     const buffer = this.#buffer
     const { index } = buffer
@@ -238,7 +238,6 @@ export class BufferedStore<Sync extends boolean> implements Store<Sync> {
     const known: Rewrite[] = []
     const visit = (): void => {
       const hash = index.hash(index.view, index.keyStart, index.keyLength)
-      const isNew = this.#written?.add(hash)
       // As most keys are in a restore.
       if (isNew && hasOneValue(index) && this.#backend.insert?.(index, hash)) {
         summary.size++

@@ -17,9 +17,6 @@ export const COMMIT_WITHIN_MS = 30_000
 export const SWEEP_KEYS = 10_000
 export const STORE_BYTES_PER_SWEEP_KEY = 2048
 
-/** 16 MiB. At 20M keys it still spares six of seven reads for new keys. */
-export const KEY_FILTER_BITS = 27
-
 /** A changed table is saved no more often than this, and spends at most one part in `SNAPSHOT_REST_FACTOR` on it. */
 export const SNAPSHOT_EVERY_MS = 5_000
 export const SNAPSHOT_REST_FACTOR = 50
