@@ -136,22 +136,16 @@ export class Table<
     const bytes = key.length + (value?.length ?? 0)
     const conditions = conditionCount(options)
     if (conditions > 1) throw invalidOption('ifAbsent, ifOffset and ifEntry exclude each other.', 'Give one of them.')
+    const ref = keyRef(this.participant, key)
     if (conditions === 0) {
-      const write = { key, identity: this.participant.decoder.identity(key), value, headers, signal }
-      const turns = this.#turns
-      const id = turns.isIdle ? undefined : keyRef(this.participant, key).id
+      const write = { key, identity: ref.identity, value, headers, signal }
       this.#backlog.admit(bytes)
-      const series = id !== undefined && turns.has(id) ? undefined : turns.enterPlain()
       try {
-        return await (series
-          ? this.#queue.write(write)
-          : turns.run(id as string, false, signal, () => this.#queue.write(write)))
+        return await this.#turns.run(ref.id, false, signal, () => this.#queue.write(write))
       } finally {
-        series?.leave()
         this.#backlog.release(bytes)
       }
     }
-    const ref = keyRef(this.participant, key)
     const topicId = this.#queue.writer.topic.id
     const { place } = await this.#conditional(ref, bytes, signal, (draft) => {
       checkConditions(draft, ref, { ifAbsent, ifOffset, ifEntry }, topicId)

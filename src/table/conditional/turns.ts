@@ -1,50 +1,23 @@
 import { abortable, Pulse } from '../../base/async.js'
 
 /** Calls of one kind that follow each other. They keep their order among themselves. */
-class Series {
+interface Series {
   readonly isConditional: boolean
   /** The end of the series before. */
-  readonly start: Promise<unknown> | undefined
-  open = 0
-  readonly ended = new Pulse()
-
-  constructor(isConditional: boolean, start?: Promise<unknown>) {
-    this.isConditional = isConditional
-    this.start = start
-  }
-
-  leave(): void {
-    if (--this.open === 0) this.ended.fire()
-  }
+  readonly start: Promise<void> | undefined
+  open: number
+  readonly ended: Pulse
 }
 
 const NEVER = new AbortController().signal
 
 /** Keeps one key's writes in the order of their calls, although plain and conditional ones go different ways. */
 export class Turns {
-  /** Only keys with a conditional write under way, so that a plain write of any other pays nothing. */
   readonly #byKey = new Map<string, Series>()
-  /** The plain writes of all other keys, since the last conditional call. */
-  #plain = new Series(false)
-  #earlierPlain: Promise<unknown> | undefined
 
-  get isIdle(): boolean {
-    return this.#byKey.size === 0
-  }
-
-  has(id: string): boolean {
-    return this.#byKey.has(id)
-  }
-
-  /** Resolves when every call in a key's turn has ended. */
+  /** Resolves when the conditional calls have ended, and those that wait for one. */
   async allEnded(): Promise<void> {
-    await Promise.all([...this.#byKey.values()].map(({ ended }) => ended.wait()))
-  }
-
-  /** For a plain write of a key that it doesn't have. Leave the series when that has ended. */
-  enterPlain(): Series {
-    this.#plain.open++
-    return this.#plain
+    await Promise.all([...this.#byKey.values()].map((own) => (own.isConditional || own.start) && own.ended.wait()))
   }
 
   async run<T>(
@@ -55,7 +28,7 @@ export class Turns {
   ): Promise<T> {
     let own = this.#byKey.get(id)
     if (own?.isConditional !== isConditional) {
-      own = new Series(isConditional, own ? own.ended.wait() : this.#plainSoFar())
+      own = { isConditional, start: own?.ended.wait(), open: 0, ended: new Pulse() }
       this.#byKey.set(id, own)
     }
     const series = own
@@ -71,18 +44,9 @@ export class Turns {
     }
   }
 
-  #plainSoFar(): Promise<unknown> | undefined {
-    if (this.#plain.open === 0) return this.#earlierPlain
-    const ended: Promise<unknown> = Promise.all([this.#earlierPlain, this.#plain.ended.wait()]).then(() => {
-      if (this.#earlierPlain === ended) this.#earlierPlain = undefined
-    })
-    this.#plain = new Series(false)
-    this.#earlierPlain = ended
-    return ended
-  }
-
   #leave(id: string, series: Series): void {
-    series.leave()
-    if (series.open === 0 && this.#byKey.get(id) === series) this.#byKey.delete(id)
+    if (--series.open > 0) return
+    series.ended.fire()
+    if (this.#byKey.get(id) === series) this.#byKey.delete(id)
   }
 }
