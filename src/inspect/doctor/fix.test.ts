@@ -72,3 +72,38 @@ test('a key that is written again during the repair keeps its value', async () =
   await outliveTombstones(topic)
   expect(await stateOf(topic)).toEqual({ 1: { again: true } })
 })
+
+test.each([
+  ['{"a":"Jos\\u00e9"}', '{"a":"José"}'],
+  ['{"b":1,"a":"x\\/y"}', '{"a":"x/y","b":1}'],
+  ['{"a":1.0}', '{"a":1}'],
+  ['{"b": 1e2, "a": 10.50}', '{"a":10.5,"b":100}'],
+  ['[-0]', '[0]'],
+  ['"\\u0061"', '"a"'],
+])('the doctor finds a value under %s that only a tombstone under %s hides', async (spelling, other) => {
+  const place = { partition: 0 }
+  const topic = await makeTopic(kf, {
+    rows: [
+      [spelling, { i: 1 }, place],
+      [other, null, place],
+    ],
+  })
+  const { findings } = await kf.doctor(topic, { keyFormat: 'json' })
+  expect(findings).toContainEqual(expect.objectContaining({ id: 'key-variants', severity: 'error' }))
+  expect((await kf.fix(topic, { keyFormat: 'json' })).keys).toBe(1)
+})
+
+test('the doctor counts no hidden value for a split spelling of a key that lives on', async () => {
+  const rows = [
+    ['{"a":1,"b":2}', { i: 1 }, { partition: 0, ageMs: 3000 }],
+    ['{"a":1,"b":2}', null, { partition: 1, ageMs: 2000 }],
+    ['{"b":2,"a":1}', { i: 2 }, { partition: 2, ageMs: 1000 }],
+  ]
+  const hiddenIn = async (rows) => {
+    const topic = await makeTopic(kf, { rows })
+    const { findings } = await kf.doctor(topic)
+    return [findings.find(({ id }) => id === 'split-keys').evidence.hiddenValues, (await kf.fix(topic)).keys]
+  }
+  expect(await hiddenIn(rows.slice(0, 2))).toEqual([1, 1])
+  expect(await hiddenIn(rows)).toEqual([0, 0])
+})

@@ -74,7 +74,7 @@ export class KeyEvidence {
 
   async result(signal?: AbortSignal): Promise<Omit<ScanEvidence, OfRecords>> {
     return {
-      ...(await this.#variants.result(signal)),
+      ...(await this.#variants.result(this.#splitKeys, signal)),
       splitKeys: this.#splitKeys,
       emptyValues: this.#liveByKind[ValueKind.Empty],
       nullTextValues: this.#liveByKind[ValueKind.NullText],

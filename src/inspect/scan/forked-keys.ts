@@ -1,4 +1,4 @@
-import { type Copy, winnerOf } from '../../table/copies.js'
+import { type Copy, liveWinnerOf } from '../../table/copies.js'
 import { EXAMPLES } from '../limits.js'
 import type { Cases, ForkedKeys } from './types.js'
 
@@ -16,10 +16,12 @@ export function keptCopies(copies: readonly Copy[]): Copy[] {
   return copies.map((copy) => ({ ...copy, key: Buffer.from(copy.key) })).sort((a, b) => a.partition - b.partition)
 }
 
+export const hidesValue = (copies: readonly Copy[]): boolean =>
+  !liveWinnerOf(copies) && copies.some(({ value }) => value)
+
 export function addFork(forks: ForkedKeys, weight: number, copies: readonly Copy[]): void {
   const example = (): Copy[] => keptCopies(copies)
-  const values = copies.reduce((count, { value }) => count + (value ? 1 : 0), 0)
   addCase(forks, weight, example)
-  if (values > 0 && !winnerOf(copies)?.value) addCase(forks.hidden, weight, example)
-  else if (values > 1) addCase(forks.stale, weight, example)
+  if (hidesValue(copies)) addCase(forks.hidden, weight, example)
+  else if (copies.filter(({ value }) => value).length > 1) addCase(forks.stale, weight, example)
 }

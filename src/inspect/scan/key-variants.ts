@@ -1,15 +1,16 @@
 // Finds keys that are one key to their writers and several to the log.
 
-import { isSpace, OPEN_BRACE, OPEN_BRACKET } from '../../codecs/json-text.js'
+import { groupBy } from '../../base/group-by.js'
+import { isSpace, OPEN_BRACE, OPEN_BRACKET, QUOTE } from '../../codecs/json-text.js'
 import { familyOf } from '../../codecs/key-family.js'
 import { HEADER_BYTES, schemaIdOf } from '../../codecs/registry/frame.js'
 import type { FormatName } from '../../files/formats/format.js'
 import { hashBytes } from '../../keys/bytes.js'
-import type { Copy } from '../../table/copies.js'
+import { type Copy, liveWinnerOf } from '../../table/copies.js'
 import { VARIANT_GROUPS } from '../limits.js'
-import { addFork, noForks } from './forked-keys.js'
+import { addFork, hidesValue, noForks } from './forked-keys.js'
 import type { KeyTally } from './key-tally.js'
-import type { ScanEvidence } from './types.js'
+import type { ForkedKeys, ScanEvidence } from './types.js'
 
 /** A subject seldom has more versions. Binary keys that only look framed have far more "ids". */
 const MAX_SCHEMA_IDS = 64
@@ -17,11 +18,15 @@ const INT64_BYTES = 8
 const IS_DELIMITER = new Uint8Array(256)
 for (const byte of Buffer.from('{},')) IS_DELIMITER[byte] = 1
 
-/** The same for any order of fields and any spacing. */
-function jsonFingerprint(bytes: Buffer, start: number, end: number): number {
+/** An escape, or a number that is not a plain integer. */
+const RESPELLABLE = /\\|[:,[]\s*(?:-0|-?\d+[.eE])/
+
+/** The same for any spelling. Fields are summed, so that most keys need not be parsed to sort them. */
+function jsonFingerprint(key: Buffer): number {
+  const bytes = RESPELLABLE.test(key.toString('latin1')) ? familyOf(key) : key
   let total = 0
   let part = 0
-  for (let at = start; at < end; at++) {
+  for (let at = 0; at < bytes.length; at++) {
     const byte = bytes[at]
     if (IS_DELIMITER[byte]) {
       total = (total + Math.imul(part ^ (part >>> 15), 0x85ebca6b)) | 0
@@ -59,7 +64,11 @@ export class VariantFinder {
     this.#fingerprints[this.#count++] = this.#fingerprint()
   }
 
-  async result(signal?: AbortSignal): Promise<Pick<ScanEvidence, 'schemaIdVariants' | 'jsonVariants'>> {
+  /** Takes a JSON key out of `splitKeys.hidden` if it lives on in another spelling. */
+  async result(
+    { hidden }: ForkedKeys,
+    signal?: AbortSignal,
+  ): Promise<Pick<ScanEvidence, 'schemaIdVariants' | 'jsonVariants'>> {
     const tally = this.#tally
     const { shared, scale } = this.#sharedFingerprints()
     const isScaled = scale > 1
@@ -83,6 +92,9 @@ export class VariantFinder {
       // Both spellings have to be in the tally's sample.
       const weight = scale * tally.scale ** 2
       if (copies.some(differs)) addFork(isFramed ? found.schemaIdVariants : found.jsonVariants, weight, copies)
+      if (isFramed || !liveWinnerOf(copies)) continue
+      const spellings = [...groupBy(copies, (copy) => copy.key.toString('latin1')).values()]
+      hidden.count = Math.max(0, hidden.count - weight * spellings.filter(hidesValue).length)
     }
     return found
   }
@@ -111,12 +123,12 @@ export class VariantFinder {
     const { buffer, keyStart, valueStart } = this.#tally.index
     let at = keyStart
     while (at < valueStart && isSpace(buffer[at])) at++
-    return at < valueStart && (buffer[at] === OPEN_BRACE || buffer[at] === OPEN_BRACKET)
+    return at < valueStart && (buffer[at] === OPEN_BRACE || buffer[at] === OPEN_BRACKET || buffer[at] === QUOTE)
   }
 
   #fingerprint(): number {
     const { buffer, view, keyStart, keyLength } = this.#tally.index
-    if (buffer[keyStart] !== 0) return jsonFingerprint(buffer, keyStart, keyStart + keyLength)
+    if (buffer[keyStart] !== 0) return jsonFingerprint(this.#tally.index.key())
     return hashBytes(view, keyStart + HEADER_BYTES, keyLength - HEADER_BYTES, 0)
   }
 }

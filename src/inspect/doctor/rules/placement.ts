@@ -116,7 +116,7 @@ export function keyVariants(facts: Facts): Finding[] {
       kind: 'json',
       forks: evidence.jsonVariants,
       how: (copies: Copy[]) =>
-        `${listed([...new Set(copies.map(({ key }) => showKey(facts.label(key))))], 3)} differ only in field order or spacing`,
+        `${listed([...new Set(copies.map(({ key }) => showKey(facts.label(key))))], 3)} are the same JSON`,
       note: () => 'one spelling',
       remedy: 'Have all producers write keys with sorted fields and no spaces, or use plain keys.',
     },
