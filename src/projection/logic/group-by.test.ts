@@ -183,6 +183,16 @@ describe.concurrent.each([
     expect(await stateOf(kf, job.to)).toEqual(without1)
   })
 
+  it('has taken back expired keys when it has caught up after a start, although no record is new', async () => {
+    const job = { ...(await stateTopics({ policy: 'compact,delete', partitions: 1 })), ...logic }
+    await writeRecords(kf, job.from, orders)
+    await runToEnd(job)
+    await kf.topics.deleteRecords(job.from, { 0: 3 })
+    await using projection = await kf.project(job)
+    await projection.caughtUp()
+    expect([projection.status.keys, await stateOf(kf, job.to)]).toEqual([0, {}])
+  })
+
   it('is not found to differ where the cleaner has overtaken it, but still is elsewhere', async () => {
     const job = { ...(await stateTopics({ partitions: 1 })), ...logic }
     await writeRecords(kf, job.from, orders)

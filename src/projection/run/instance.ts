@@ -275,7 +275,8 @@ export class Instance implements Projection {
     const positions = new Map([...bookmarks].map(([partition, { position }]) => [partition, position]))
     const isReached = ([partition, target]: [number, number]): boolean =>
       (positions.get(partition)?.offset ?? -1) >= target && !positions.get(partition)?.doubt
-    if (![...targets].every(isReached)) return false
+    // A commit shows only a moment after its answer, so the group may still lack a doubt of this run's.
+    if (![...targets].every((target) => isReached(target) && !this.#run?.committed.get(target[0])?.doubt)) return false
     await checkPositions(this.#cluster, topology.source, positions, signal).catch((error) => {
       throw explained(error)
     })

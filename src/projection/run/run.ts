@@ -220,6 +220,8 @@ async function relayRecords(
     if (isMoved && job.followsState) source.suspectAll()
     if (plan.targets) source.aimAt(plan.targets)
     run.committed = source.positions
+    // The saved offsets may be at the end already, so only the doubt makes any instance's `caughtUp` wait for the repair.
+    if ([...run.committed.values()].some(({ doubt }) => doubt)) await relay.commit()
     plan.onStart(run)
     let end: 'finished' | 'stopped' | 'interrupted'
     do {
