@@ -214,3 +214,28 @@ test("another cluster's defaults don't decide which records stay, and what it ca
   expect(settings.overrides).toEqual({ 'retention.ms': '-1', 'flush.ms': '5' })
   expect(leftOut).toEqual(['confluent.x', 'remote.storage.enable', 'min.insync.replicas'])
 })
+
+test('mend brings an erased value back to a backup only with the tombstone that hides it', async () => {
+  const f = await twoSides(...connections, 2)
+  await f.send([
+    { key: 'ada', value: 'hidden', partition: 0, timestamp: now() - 2000 },
+    { key: 'ada', value: null, partition: 1, timestamp: now() - 1000 },
+  ])
+  await f.run({ keepHistory: true })
+  await f.to.erase(f.destination, ['ada'])
+  await expect(f.run({ keepHistory: true })).rejects.toThrow('1 with a value that only the source has')
+  expect(await f.run({ keepHistory: true, mend: true })).toMatchObject({ mended: 1 })
+  expect(await stateOf(f.to, f.destination)).toEqual({})
+})
+
+test('an erased tombstone returns to a backup only when it has a value to hide', async () => {
+  const f = await twoSides(...connections, 2)
+  await f.send([{ key: 'ada', value: null, partition: 1, timestamp: now() - 1000 }])
+  await f.run({ keepHistory: true })
+  await f.to.erase(f.destination, ['ada'])
+  await f.run({ keepHistory: true })
+  expect(await readAll(f.to, f.destination)).toEqual([])
+  await f.send([{ key: 'ada', value: 'late', partition: 0, timestamp: now() - 2000 }])
+  expect(await f.run({ keepHistory: true })).toMatchObject({ mended: 1 })
+  expect(await stateOf(f.to, f.destination)).toEqual({})
+})

@@ -43,6 +43,9 @@ export const MAX_SURVEYS = 3
 /** The keys that a comparison holds at once. More keys take more passes. */
 export const STATE_BYTES = 384 * MiB
 
+/** The JSON keys that are held to rule out a second spelling. With more, the topics are compared by family too. */
+export const FAMILY_BYTES = 128 * MiB
+
 /** What an index entry and its slot add to a key, with a fingerprint. */
 export const ENTRY_OVERHEAD_BYTES = 56
 

@@ -4,6 +4,7 @@ import { copyFixture, repartitionSuite } from '../../test/suites/repartition.js'
 import { readAll } from '../../test/support/read-all.js'
 import { readTopicConfig } from '../client/configs.js'
 import { TransactionalWriter } from '../client/write/transactions.js'
+import { json, string } from '../index.js'
 import { startTestBroker } from '../testing/index.js'
 import { GroupLedger } from './progress/group-ledger.js'
 import { placerOf } from './transfer/placement.js'
@@ -160,4 +161,81 @@ test('a destination that has lost an event fails the verification, also if no ke
   await kf.topics.configure(f.destination, { 'cleanup.policy': 'compact' })
   await broker.compact(f.destination)
   await expect(f.run(1)).rejects.toThrow('Their records differ')
+})
+
+const [AB, BA] = ['{"a":1,"b":2}', '{"b":2,"a":1}']
+// The body looks framed itself, as one in Protobuf does.
+const [ID_1, ID_2] = ['\0\0\0\0\x01\0\nbody', '\0\0\0\0\x02\0\nbody']
+
+/** Each record is a key, a value, a partition and a time. */
+async function spelled(records) {
+  const f = await copyFixture(kf, 3)
+  for (const [key, value, partition, ms] of records) await f.send([{ key, value, partition, timestamp: f.t + ms }])
+  return f
+}
+
+async function readAsJson(topic) {
+  await using table = await kf.table(topic, { key: json(), value: string(), readOnly: true })
+  return table.get({ a: 1, b: 2 })
+}
+
+test.each([
+  ['a value', BA, 'new'],
+  ['a tombstone', BA, null],
+  ['a value, where no key is canonical', '{"a": 1, "b": 2}', 'new', BA],
+])("the write that joins one spelling doesn't hide another's newer record: %s", async (_, newer, value, older = AB) => {
+  for (const partitions of [1, 2, 3, 4]) {
+    const f = await spelled([
+      ['{"other": 1}', 'x', 0, 20],
+      [older, 'oldest', 0, 10],
+      [older, 'old', 1, 15],
+      [newer, value, 2, 60],
+    ])
+    await f.run(partitions, { stateBytes: 300 })
+    expect(await readAsJson(f.destination)).toBe(value ?? undefined)
+    expect(await f.state(f.destination)).toEqual(await f.state(f.source))
+    expect(await f.run(partitions)).toMatchObject({ mended: 0, rewritten: 0 })
+  }
+})
+
+test.each([
+  ['JSON', AB, BA, 'new'],
+  ['schema ids', ID_1, ID_2, 'new'],
+  ['numbers, which are two keys', '\0\0\0\0\0\0\0\x07', '\0\0\0\0\x01\0\0\x07', 'old'],
+])('the last record after a backdated one, with %s', async (_, older, newer, last) => {
+  const f = await spelled([
+    ['other', 'x', 0, 30],
+    [older, 'old', 0, 10],
+    [newer, 'new', 1, 20],
+  ])
+  expect(await f.run(1)).toMatchObject({ verifiedKeys: 3, mended: last === 'new' ? 1 : 0 })
+  expect((await f.copied()).at(-1).value).toBe(last)
+})
+
+test.each([
+  ['set', 'parted', []],
+  ['delete', 'parted', []],
+  [
+    'set',
+    'joined',
+    [
+      [BA, 'hidden', 1, 30],
+      [AB, 'older', 1, 5],
+    ],
+  ],
+])('a winner that no order of records can keep fails the copy until a %s: %s', async (cure, layout, more) => {
+  const f = await spelled([[AB, 'old', 0, 20], [BA, 'new', 0, 10], ...more])
+  const partitions = layout === 'parted' ? 2 : 1
+  const partitioner = (key) => (key.toString() === AB ? 0 : partitions - 1)
+  await expect(f.run(partitions, { partitioner })).rejects.toMatchObject({
+    code: 'VERIFICATION_FAILED',
+    remedy: expect.stringContaining('Set or delete'),
+    details: { examples: [{ key: AB, difference: 'outvoted' }] },
+  })
+  expect((await kf.diff(f.source, f.destination, { key: json() })).counts.changed).toBe(1)
+  await using table = await kf.table(f.source, { key: json(), value: string(), partitioner: 'java' })
+  await (cure === 'set' ? table.set({ a: 1, b: 2 }, 'again') : table.delete({ a: 1, b: 2 }))
+  await f.run(partitions, { partitioner })
+  expect(await readAsJson(f.destination)).toBe(cure === 'set' ? 'again' : undefined)
+  expect(await f.state(f.destination)).toEqual(await f.state(f.source))
 })

@@ -103,7 +103,9 @@ async function holdSettings(job: CopyJob, saved?: CopyCheckpoint): Promise<void>
 
 async function finish(job: CopyJob, writer: CopyWriter): Promise<Verification> {
   const unmended = job.options.mend && job.config.compact ? await mend(job, writer) : undefined
-  const verdict = unmended ?? (await verify(job, writer.checkpoint))
+  let verdict = unmended ?? (await verify(job, writer.checkpoint))
+  // The copy's own writes can cause this, so it is mended unasked.
+  if (verdict.differences.outvoted > 0) verdict = (await mend(job, writer)) ?? (await verify(job, writer.checkpoint))
   // A run that has been fenced must leave the verdict, the settings and the groups to its successor.
   await writer.commit()
   checkVerdict(job, verdict)

@@ -18,6 +18,8 @@ export class Mender {
   readonly #ghosts: Place[] = []
   /** Records of the source that the destination lacks. */
   readonly #missing: Place[] = []
+  /** Keys of which the destination has every value, but lets another record decide. */
+  readonly #outvoted: Place[] = []
 
   constructor(job: CopyJob, writer: CopyWriter) {
     this.#job = job
@@ -25,7 +27,7 @@ export class Mender {
   }
 
   get isFull(): boolean {
-    return this.#ghosts.length + this.#missing.length >= MAX_HELD_KEYS
+    return this.#ghosts.length + this.#missing.length + this.#outvoted.length >= MAX_HELD_KEYS
   }
 
   delete(ghost: Place): void {
@@ -36,13 +38,17 @@ export class Mender {
     this.#missing.push(record)
   }
 
+  putLast(winner: Place): void {
+    this.#outvoted.push(winner)
+  }
+
   async write(): Promise<void> {
     const { from, source, place, signal } = this.#job
     const writer = this.#writer
     const ghosts = this.#ghosts.splice(0)
     const missing = this.#missing.splice(0)
-    const mended = [...ghosts, ...missing]
-    const keys = mended.map(({ key }) => key)
+    const restored = [...missing, ...this.#outvoted.splice(0)]
+    const keys = [...ghosts, ...restored].map(({ key }) => key)
     const relativesOf = await findRelatives(this.#job, keys, sourceOffsets(writer.checkpoint))
     const isRepair = writer.checkpoint.positions.some(({ doubt }) => doubt)
     for (const { key, partition, timestamp } of ghosts) {
@@ -57,13 +63,17 @@ export class Mender {
       else if (isRespelled) writer.coverage.seeLoss(Math.min(...stamps))
       await this.#keepUp()
     }
+    // A value must not be there without the tombstones that hide it from other partitions.
+    const hiding = place ? [] : restored.flatMap(({ key }) => relativesOf(key).copied.filter(({ value }) => !value))
     // Among spellings in one partition the last record decides, so the one that does in the source must come last.
-    const deciding = mended.flatMap(
-      ({ key, partition }) =>
-        winnerOf(relativesOf(key).copied.filter((copy) => place || copy.partition === partition)) ?? [],
-    )
+    const deciding = [...ghosts, ...restored, ...hiding].flatMap(({ key, partition }) => {
+      const rivals = relativesOf(key).copied.filter((copy) => place || copy.partition === partition)
+      const winner = winnerOf(rivals)
+      // One that loses among the records of its own spelling would put that spelling wrong.
+      return winner && winner === winnerOf(rivals.filter((copy) => copy.key.equals(winner.key))) ? winner : []
+    })
     const winners = new Map<number, OffsetSet>()
-    for (const { partition, offset } of [...missing, ...deciding]) {
+    for (const { partition, offset } of [...missing, ...hiding, ...deciding]) {
       const offsets = winners.get(partition) ?? new OffsetSet()
       offsets.add(offset)
       winners.set(partition, offsets)

@@ -5,8 +5,10 @@ import type { Cluster } from '../../client/cluster.js'
 import { LONG_TURN_BYTES } from '../../client/limits.js'
 import type { Offsets } from '../../client/offsets.js'
 import { type Progress, type ReadTopicOptions, readTopic } from '../../client/read/read-topic.js'
+import { familyOf } from '../../codecs/key-family.js'
 import { KeyShare } from '../../keys/key-share.js'
 import type { RecordGroup } from '../../protocol/records.js'
+import { viewOf } from '../../protocol/wire.js'
 import { LastRecords } from '../../table/last-records.js'
 import { ENTRY_OVERHEAD_BYTES, STATE_BYTES } from '../limits.js'
 import { Fingerprints } from './fingerprints.js'
@@ -22,6 +24,8 @@ export interface ComparedTopic {
   asOfMs?: number
   /** A key with a record from here on is marked, and that record is left out. */
   boundary?: Offsets
+  /** Takes all spellings for one key. */
+  byFamily?: boolean
 }
 
 export interface StateOptions extends Pick<ReadTopicOptions, 'signal' | 'onProgress'> {
@@ -43,8 +47,8 @@ export class FingerprintedState extends LastRecords {
   }
 
   fold(group: RecordGroup, partition: number, source: ComparedTopic, keys: KeyShare): void {
-    const { boundary, asOfMs = Number.POSITIVE_INFINITY } = source
-    const { count, view, keyStart, keyLength, offset, timestamp } = group
+    const { boundary, byFamily, asOfMs = Number.POSITIVE_INFINITY } = source
+    const { count, keyStart, keyLength, offset, timestamp } = group
     const limit = boundary ? (boundary.get(partition) ?? 0) : Number.POSITIVE_INFINITY
     const fingerprints = this.#fingerprints.of(group)
     const hashes = this.index.hashAll(group)
@@ -56,10 +60,14 @@ export class FingerprintedState extends LastRecords {
         this.recordCount++
         this.recordSum = (this.recordSum + (fingerprints[i] | 0)) | 0
       }
-      if (keyLength[i] < 0 || !(isWhole || keys.covers(view, keyStart[i], keyLength[i]))) continue
-      if (!this.index.seek(hashes[i], view, keyStart[i], keyLength[i])) {
-        this.add(view, keyStart[i], keyLength[i], FINGERPRINT_BYTES)
-        this.bytes += keyLength[i] + ENTRY_OVERHEAD_BYTES
+      if (keyLength[i] < 0) continue
+      const view = byFamily ? viewOf(familyOf(group.key(i) as Buffer)) : group.view
+      const start = byFamily ? 0 : keyStart[i]
+      const length = byFamily ? view.byteLength : keyLength[i]
+      if (!(isWhole || keys.covers(view, start, length))) continue
+      if (!(byFamily ? this.seek(view, start, length) : this.index.seek(hashes[i], view, start, length))) {
+        this.add(view, start, length, FINGERPRINT_BYTES)
+        this.bytes += length + ENTRY_OVERHEAD_BYTES
       }
       if (isPast) this.isMarked = true
       else this.put(partition, group, i, this.#fingerprints.view, i * FINGERPRINT_BYTES, FINGERPRINT_BYTES)

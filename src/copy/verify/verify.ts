@@ -4,6 +4,7 @@ import { listOffsets } from '../../client/offsets.js'
 import { checkSameTopic } from '../../client/read/history.js'
 import type { Progress } from '../../client/read/read-topic.js'
 import { checkPositions } from '../../client/read/scan.js'
+import { HEADER_BYTES } from '../../codecs/registry/frame.js'
 import { sameBytes } from '../../keys/bytes.js'
 import type { CopyJob } from '../job.js'
 import { MAX_EXAMPLES } from '../limits.js'
@@ -11,10 +12,11 @@ import { type CopyCheckpoint, sourceOffsets } from '../progress/checkpoint.js'
 import type { CopyWriter } from '../transfer/writer.js'
 import type { RepartitionResult } from '../types.js'
 import { Mender } from './mend.js'
+import { Spellings } from './spellings.js'
 import { type ComparedTopic, type FingerprintedState, newStates, restoreInShares } from './states.js'
 
 /** What the destination has wrong. */
-type Difference = 'extra' | 'missing' | 'different' | 'misplaced'
+type Difference = 'extra' | 'missing' | 'different' | 'misplaced' | 'outvoted'
 
 export interface Verification extends Pick<RepartitionResult, 'verifiedKeys' | 'splitKeys' | 'keysPastRetention'> {
   differences: Record<Difference, number>
@@ -25,9 +27,10 @@ export interface Verification extends Pick<RepartitionResult, 'verifiedKeys' | '
 
 const WORDS: Record<Difference, string> = {
   extra: 'live only in the destination',
-  missing: 'live only in the source',
+  missing: 'with a value that only the source has',
   different: 'with another last record',
   misplaced: 'in the wrong partition',
+  outvoted: 'in which another spelling or partition wins',
 }
 
 /** Judges one key at a time: the one that both states point at, if they hold it. */
@@ -36,10 +39,14 @@ class Judge {
     verifiedKeys: 0,
     splitKeys: 0,
     keysPastRetention: 0,
-    differences: { extra: 0, missing: 0, different: 0, misplaced: 0 },
+    differences: { extra: 0, missing: 0, different: 0, misplaced: 0, outvoted: 0 },
     examples: [],
     hasOtherRecords: false,
   }
+  readonly spellings = new Spellings()
+  lacksTombstone = false
+  /** Once all keys have passed: how the whole topics are compared again. */
+  recheck: 'bytes' | 'family' | undefined
   readonly #job: CopyJob
   readonly #mender: Mender | undefined
   #isSourceTrimmed = false
@@ -84,21 +91,27 @@ class Judge {
   }
 
   #judge(source: FingerprintedState | undefined, copy: FingerprintedState | undefined): void {
+    const { config, place } = this.#job
+    const { index } = (source ?? copy) as FingerprintedState
+    if (config.compact && (place || this.recheck)) this.spellings.see(index.key())
     // Written again since the checkpoint, so the cleaner may have taken the record that is to be compared.
     if (source?.isMarked || copy?.isMarked) return
     const { verdict } = this
-    const difference = this.#differenceOf(source, copy)
-    if (difference === 'expired') return
-    if (difference) {
-      const { index } = (source ?? copy) as FingerprintedState
+    const found = this.#differenceOf(source, copy)
+    if (found === 'expired') return
+    if (found) {
+      const difference = this.recheck ? 'outvoted' : found
       const key = index.key()
       verdict.differences[difference]++
       if (verdict.examples.length < MAX_EXAMPLES) verdict.examples.push({ key: key.toString(), difference })
       if (difference === 'misplaced') return
       const { partition, offset, timestamp } = index
-      if (source) this.#mender?.copyAgain({ key: Buffer.from(key), partition, offset, timestamp })
-      else this.#mender?.delete({ key: Buffer.from(key), partition, offset, timestamp })
-    } else if (source?.isLive && copy) {
+      // A family gets an empty frame, or its own start might be taken for one.
+      const frame = Buffer.alloc(this.recheck === 'family' ? HEADER_BYTES : 0)
+      const cure = this.recheck ? 'putLast' : source ? 'copyAgain' : 'delete'
+      this.#mender?.[cure]({ key: Buffer.concat([frame, key]), partition, offset, timestamp })
+    } else if (!copy) this.lacksTombstone = true
+    else if (source?.isLive && !this.recheck) {
       verdict.verifiedKeys++
       if (source.isSplit) verdict.splitKeys++
       if (source.index.timestamp < this.#expiredBeforeMs && !this.#job.keepsHistory) verdict.keysPastRetention++
@@ -117,11 +130,11 @@ class Judge {
     }
     const { index } = copy
     const home = place?.(index.buffer, index.keyStart, index.keyLength) ?? index.partition
-    if (copy.isSplit || home !== index.partition) return 'misplaced'
+    if (!this.recheck && (copy.isSplit || home !== index.partition)) return 'misplaced'
     if (!source?.isLive && !copy.isLive) return undefined
     const mayHaveExpired = this.#isSourceTrimmed && (!config.compact || index.timestamp < this.#expiredBeforeMs)
     if (!source) return mayHaveExpired ? 'expired' : 'extra'
-    if (sameBytes(source.index.view, source.index.valueStart, index.view, index.valueStart, index.valueLength)) {
+    if (sameBytes(source.index.view, source.index.valueStart, index.view, index.valueStart, copy.payloadLength)) {
       return undefined
     }
     // Events are merged and never written again, so any partition's last may end last.
@@ -156,15 +169,16 @@ async function checkHistory({ from, source, signal }: CopyJob, { positions }: Co
 function pairsOf(
   { from, to, source, destination, place, asOfMs }: CopyJob,
   checkpoint: CopyCheckpoint,
+  recheck: Judge['recheck'],
 ): ComparedTopic[][] {
   const { positions, ends } = checkpoint
   const original = { cluster: from, topic: source.name, boundary: sourceOffsets(checkpoint), asOfMs }
   const copy = { cluster: to, topic: destination.name, boundary: new Map(ends.entries()) }
   const pair = (read: number[], written: number[]): ComparedTopic[] => [
-    { ...original, partitions: read },
-    { ...copy, partitions: written },
+    { ...original, partitions: read, byFamily: recheck === 'family' },
+    { ...copy, partitions: written, byFamily: recheck === 'family' },
   ]
-  if (place) return [pair([...positions.keys()], [...ends.keys()])]
+  if (place || recheck) return [pair([...positions.keys()], [...ends.keys()])]
   return positions.flatMap(({ offset }, partition) => (offset > 0 ? [pair([partition], [partition])] : []))
 }
 
@@ -176,20 +190,29 @@ export async function verify(job: CopyJob, checkpoint: CopyCheckpoint, mender?: 
     await mender?.write()
   }
   await untilReadable(job, checkpoint)
-  const pairs = pairsOf(job, checkpoint)
   const states = newStates(2)
   const total = checkpoint.positions.reduce((sum, { offset }) => sum + offset, 0)
-  for (const [at, sides] of pairs.entries()) {
-    const onProgress = (pair: Progress): void => {
-      const passed = (at + (pair.done / pair.total || 0)) / pairs.length
-      job.report({ phase: 'verifying', done: Math.round(passed * total), total })
-    }
-    const options = { signal: job.signal, onProgress, stateBytes: job.options.stateBytes }
-    for await (const [original, copy] of restoreInShares(sides, options, states)) {
-      await judge.compare(original, copy, sides)
-      if (mender?.isFull) await settle()
+  const compare = async (recheck?: Judge['recheck']): Promise<void> => {
+    if (differenceCount(judge.verdict) > 0) return
+    judge.recheck = recheck
+    const pairs = pairsOf(job, checkpoint, recheck)
+    for (const [at, sides] of pairs.entries()) {
+      const onProgress = (pair: Progress): void => {
+        const passed = (at + (pair.done / pair.total || 0)) / pairs.length
+        job.report({ phase: 'verifying', done: Math.round(passed * total), total })
+      }
+      const options = { signal: job.signal, onProgress, stateBytes: job.options.stateBytes }
+      for await (const [original, copy] of restoreInShares(sides, options, states)) {
+        await judge.compare(original, copy, sides)
+        if (mender?.isFull) await settle()
+      }
     }
   }
+  await compare()
+  // A tombstone that was erased from a backup may have hidden a value in another partition.
+  if (judge.lacksTombstone && job.keepsHistory && job.config.compact) await compare('bytes')
+  // Each spelling can be right, and a reader that takes them for one key still see another value.
+  if (judge.spellings.mayBeSeveral) await compare('family')
   await settle()
   return judge.verdict
 }
@@ -213,11 +236,15 @@ export function checkVerdict({ source, destination, config, startOver }: CopyJob
   const counts = kinds.map((kind) => `${differences[kind]} ${WORDS[kind]}`).join(', ')
   const keys = examples.map(({ key }) => JSON.stringify(key.slice(0, 100))).join(', ')
   const finding = kinds.length > 0 ? `Keys that differ: ${counts}; such as ${keys}` : 'Their records differ'
+  const cure =
+    differences.outvoted > 0
+      ? 'Set or delete these keys once more in the source, through a table with their key format, and run again. "keyfold diff" with --key-format lists them all.'
+      : 'Run again with --mend, or { mend: true }, to give these keys the state that they have in the source.'
   throw new KeyfoldError('VERIFICATION_FAILED', {
     message: `"${destination.name}" does not restore to the same state as "${source.name}". ${finding}.`,
     remedy:
       config.compact && differences.misplaced === 0
-        ? 'Do not rely on it yet. Run again with --mend, or { mend: true }, to give these keys the state that they have in the source.'
+        ? `Do not rely on it yet. ${cure}`
         : `Do not rely on it. ${startOver}`,
     details: { differences, examples },
   })
