@@ -83,14 +83,14 @@ async function placeGroup(
 
 /** A projection may get no record twice, and must not be led past a loss. So it has a place only at the very end. */
 async function metadataFor(
-  { from, source, signal }: RepartitionJob,
+  { from, source, destination, signal }: RepartitionJob,
   { positions }: CopyCheckpoint,
   groupId: string,
 ): Promise<string | undefined> {
   const committed = await fetchCommitted(from, groupId, source.name, { requireStable: false, signal })
   const bookmarks = [...committed.values()].map(({ metadata }) => metadata).filter(isBookmark)
   if (bookmarks.length === 0) return PLACED
-  const moved = bookmarks.map((metadata) => movedBookmark(groupId, metadata, PLACED))
+  const moved = bookmarks.map((metadata) => movedBookmark(groupId, metadata, destination.partitions.length, PLACED))
   const isAtEnd = positions.every(({ offset }, partition) => (committed.get(partition)?.offset ?? 0) === offset)
   return isAtEnd && !moved.includes(undefined) ? moved[0] : undefined
 }

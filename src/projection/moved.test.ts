@@ -58,6 +58,14 @@ describe.concurrent.each(['compact', 'delete'])('from a %s source', (policy) => 
   })
 })
 
+it.concurrent('a partition that is added before the first run on the new topic is read from its start', async () => {
+  await using env = await moving({ fold: (total = 0, n) => total + n }, 'delete')
+  await env.project(...each(1000, 1))
+  await env.move(2)
+  await env.kf.topics.addPartitions('new', 3)
+  expect(await env.project({ ...at(2000, 'a', 10), partition: 2 })).toMatchObject({ a: 11, b: 1 })
+})
+
 it.concurrent('claims that the new layout parts are ordered by their timestamps', async () => {
   await using env = await moving(COLLIDE)
   expect(await env.project(...KEYS.map((key, n) => at(2000 - n, key, n)))).toEqual({ all: 5 })

@@ -39,11 +39,12 @@ export function encodeBookmark(facts: BookmarkFacts, position: Position): string
 
 export const isBookmark = (metadata: string): boolean => metadata.startsWith('{"keyfold":')
 
-/** For the end of a topic that has the source's records in another layout. Undefined while a repair is due. */
-export function movedBookmark(group: string, metadata: string, note: string): string | undefined {
+/** For the end of a topic that has the source's records in `count` partitions. Undefined while a repair is due. */
+export function movedBookmark(group: string, metadata: string, count: number, note: string): string | undefined {
   const { format, kind, layout, targetId, targetPartitions, ledgerId, position = '' } = decodeFacts(group, metadata)
   if (decodePosition(position, 0)?.doubt) return undefined
-  return JSON.stringify({ keyfold: format, kind, layout, targetId, targetPartitions, ledgerId, note })
+  const facts = { kind, layout, sourcePartitions: count, targetId, targetPartitions, ledgerId }
+  return JSON.stringify({ keyfold: format, ...facts, note })
 }
 
 /** Whether it is from `movedBookmark`, so that the ledger's partitions and offsets are those of another topic. */
