@@ -7,7 +7,6 @@ import type { Stores } from './logic.js'
 import {
   isNewer,
   LONG_AGO,
-  MAX_OFFSET,
   nameOf,
   outranks,
   type Share,
@@ -32,8 +31,9 @@ function loserOf(key: Buffer, partition: number, offset = 0, name?: Buffer): Buf
 }
 
 /**
- * Re-keying. Each source key has a claim on the destination key that it last mapped to, and the newest claim gives
- * that key its value. A tombstone takes back only its own key's claim, so the order of partitions doesn't matter.
+ * Re-keying. Each source key has a claim on the destination key that it last mapped to, and the newest of each
+ * partition's last claims gives that key its value. A tombstone takes back only its own key's claim, so the order
+ * of partitions doesn't matter.
  */
 export class Claims {
   readonly shares: Shares
@@ -78,6 +78,7 @@ export class Claims {
     key: Buffer,
     value: Buffer | string | null,
     place: SourcePosition,
+    isAgain: boolean,
   ): void {
     const bytes = typeof value === 'string' ? Buffer.from(value) : value
     const claim: Share = { ...place, key, value: bytes }
@@ -85,7 +86,8 @@ export class Claims {
     if (name && held) this.#withdraw(name, held)
     const rival = wasWinner ? undefined : this.#winnerOf(key, name)
     const former = wasWinner ? held : rival?.share
-    const isClearWin = !former || outranks(claim, former)
+    // A claim that comes again may lie behind another in its partition. One that leaves a partition uncovers another.
+    const isClearWin = !former || (outranks(claim, former) && !isAgain && (held ?? place).partition === place.partition)
     if (!name && rival && !isNewer(claim, rival.share)) return
     if (rival) this.#demote(rival.name, rival.share)
     if (!name || isClearWin) this.#promote(name ?? unclaimedName(key), claim)
@@ -105,7 +107,14 @@ export class Claims {
 
   retract(name: Buffer, held: Share): void {
     this.#withdraw(name, held)
-    if (held.value === undefined) this.#elect(held.key)
+    if (held.value !== undefined) {
+      // A loser may have hidden a claim that beats the winner. An unclaimed winner stays, since it couldn't come back.
+      const uncovered = this.#lastLoser(held.key, held.partition)
+      const rival = uncovered && this.#winnerOf(held.key)
+      if (!rival || !sourceKeyOf(rival.name) || !isNewer(uncovered.share, rival.share)) return
+      this.#demote(rival.name, rival.share)
+    }
+    this.#elect(held.key)
   }
 
   retractAll(names: readonly Buffer[]): void {
@@ -120,7 +129,7 @@ export class Claims {
   }
 
   /** With its value, in memory of their own. A value without a claim is that of the source key with the same bytes. */
-  #winnerOf(key: Buffer, claimant: Buffer | undefined): { name: Buffer; share: Share } | undefined {
+  #winnerOf(key: Buffer, claimant?: Buffer): { name: Buffer; share: Share } | undefined {
     const found = this.#winners.get(key)
     const stored = this.#state.get(key)
     const value = stored ? Buffer.from(stored) : null
@@ -150,14 +159,8 @@ export class Claims {
   /** Gives the key to the newest of each partition's last claims. `former` stands too, even if it was not kept. */
   #elect(key: Buffer, former?: { name: Buffer; share: Share }): void {
     let best = former && !sourceKeyOf(former.name) ? former : undefined
-    const low = loserOf(key, 0)
-    for (let high = loserOf(key, 0xffff, MAX_OFFSET); ; ) {
-      const [last] = this.#losers.page(low, high, true, 1)
-      if (!last) break
-      const name = last.subarray(4 + key.length + PLACE_BYTES)
-      const share = this.shares.get(name) as Share
-      if (!best || isNewer(share, best.share)) best = { name, share }
-      high = loserOf(key, share.partition)
+    for (let last = this.#lastLoser(key, 0xfffe); last; last = this.#lastLoser(key, last.share.partition - 1)) {
+      if (!best || isNewer(last.share, best.share)) best = last
     }
     if (!best) {
       this.#state.set(key, null)
@@ -165,6 +168,13 @@ export class Claims {
     }
     this.#changeLosers('remove', best.name, best.share)
     this.#promote(best.name, best.share)
+  }
+
+  /** Of the highest partition that has one, up to `partition`. */
+  #lastLoser(key: Buffer, partition: number): { name: Buffer; share: Share } | undefined {
+    const [last] = this.#losers.page(loserOf(key, 0), loserOf(key, partition + 1), true, 1)
+    const name = last?.subarray(4 + key.length + PLACE_BYTES)
+    return name && { name, share: this.shares.get(name) as Share }
   }
 
   #changeLosers(change: 'add' | 'remove', name: Buffer, { key, partition, offset }: Share): void {

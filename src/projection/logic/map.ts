@@ -30,7 +30,7 @@ function openMap(map: MapFunction, codecs: UserCodecs, stores: Stores, readsStat
   const identify = (sourceKey: Buffer): Buffer => identityOf(codecs.sourceKey, sourceKey)
   const claims = new Claims(stores, identify)
 
-  function apply(cursor: Cursor): Outcome {
+  function apply(cursor: Cursor, isAgain = false): Outcome {
     const { group, index, partition } = cursor
     const sourceKey = group.key(index)
     if (group.valueLength[index] < 0) return retract(cursor)
@@ -56,7 +56,7 @@ function openMap(map: MapFunction, codecs: UserCodecs, stores: Stores, readsStat
       else if (name && held) claims.abandon(name, held)
       held = undefined
     }
-    claims.add(name, held, key, value, place)
+    claims.add(name, held, key, value, place, isAgain)
     return 'done'
   }
 
@@ -130,6 +130,7 @@ function openMap(map: MapFunction, codecs: UserCodecs, stores: Stores, readsStat
     return 'done'
   }
 
-  const repairable = { keyOf: codecs.sourceIdentity, reflects, dropMissing, applyAgain: apply }
+  const applyAgain = (cursor: Cursor): Outcome => apply(cursor, true)
+  const repairable = { keyOf: codecs.sourceIdentity, reflects, dropMissing, applyAgain }
   return { start: (isMoved) => claims.load(isMoved), apply, setAside, forgetBelow, repairable }
 }

@@ -42,7 +42,7 @@ export const LONG_AGO: SourcePosition = { partition: 0xfffe, offset: 0, timestam
 
 /** For a record of a former source. It loses to any of the present one. Its timestamp stands in for its offset. */
 const FORMER = { partition: 0xfffd, timestamp: Number.MIN_SAFE_INTEGER }
-export const MAX_OFFSET = 2 ** 48 - 1
+const MAX_OFFSET = 2 ** 48 - 1
 
 export const hasPlace = ({ partition }: Share): boolean => partition !== LONG_AGO.partition
 

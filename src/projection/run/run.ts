@@ -142,7 +142,7 @@ async function relayRecords(
     if ([...starts].every(([partition, start]) => start <= (forgotten.get(partition) ?? 0))) return
     forgotten = starts
     forgetAt = performance.now() + FORGET_EVERY_MS
-    await applier.forgetBelow?.(starts)
+    if (!job.keepExpired) await applier.forgetBelow?.(starts)
     // A key that a `map` keeps has no offset, so only a read of the source shows whether it is still there.
     if (job.followsState) source.suspectAll()
   }

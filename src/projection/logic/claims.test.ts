@@ -1,0 +1,77 @@
+// Which source key gives the value when a map sends several to one destination key.
+import { describe, expect, it } from 'vitest'
+import { seeded, stateOf, writeRecords } from '../../../test/support/projection.js'
+import { startTestBroker } from '../../testing/index.js'
+
+/** Each source key's value names its destination key. A record is its key, value, partition and timestamp. */
+async function claiming(policy = 'compact', options = {}) {
+  const broker = await startTestBroker({ alignTimestamps: false })
+  const kf = await broker.connect()
+  await kf.topics.create('source', { policy, partitions: 3, config: { 'retention.ms': -1 } })
+  const map = ({ key, value }) => ({ key: value, value: key })
+  const job = { from: 'source', to: 'state', follow: false, map, ...options }
+  const start = broker.clock.now() - 10_000
+  return {
+    broker,
+    kf,
+    async project(...records) {
+      const raw = records.map(([key, to, partition, ms]) => ({
+        key,
+        value: to && JSON.stringify(to),
+        partition,
+        timestamp: start + ms,
+      }))
+      await writeRecords(kf, 'source', raw)
+      await (await kf.project(job)).done
+      return stateOf(kf, 'state')
+    },
+    differing: async () => (await kf.verifyProjection(job)).differing,
+    [Symbol.asyncDispose]: broker.close,
+  }
+}
+
+describe.concurrent('a claim that a later one of its partition hides', () => {
+  it.each([
+    ['is deleted', ['c', null, 1, 3], 'a'],
+    ['maps to another key', ['c', 'h', 1, 3], 'a'],
+    ['goes to another partition', ['c', 'g', 2, 3], 'a'],
+  ])('counts again when that one %s', async (_, record, winner) => {
+    await using env = await claiming()
+    expect(await env.project(['a', 'g', 1, 9], ['b', 'g', 0, 1], ['c', 'g', 1, 0])).toEqual({ g: 'b' })
+    expect([(await env.project(record)).g, await env.differing()]).toEqual([winner, 0])
+  })
+
+  it('stays hidden when a repair brings it back', async () => {
+    await using env = await claiming('compact,delete')
+    await env.project(['a', 'g', 1, 5], ['b', 'g', 0, 1], ['c', 'g', 1, 0], ['a', 'h', 2, 9])
+    await env.kf.topics.deleteRecords('source', { 2: 1 })
+    expect([await env.project(), await env.differing()]).toEqual([{ g: 'b' }, 0])
+  })
+})
+
+it.concurrent.each([1, 2, 3, 4])("the newest of each partition's last claims wins (seed %i)", async (seed) => {
+  await using env = await claiming()
+  const random = seeded(seed)
+  const live = new Map()
+  for (let round = 0; round < 8; round++) {
+    const records = Array.from({ length: 8 }, (_, n) => {
+      const id = random(9)
+      return [`k${id}`, [null, 'g', 'g', 'h'][random(4)], id % 3, 64 * random(100) + 8 * round + n]
+    })
+    for (const record of records) {
+      live.delete(record[0])
+      if (record[1]) live.set(record[0], record)
+    }
+    const lasts = new Map([...live.values()].map((record) => [`${record[1]} ${record[2]}`, record]))
+    const byTime = [...lasts.values()].sort((a, b) => a[3] - b[3])
+    expect(await env.project(...records)).toEqual(Object.fromEntries(byTime.map(([key, to]) => [to, key])))
+  }
+  expect(await env.differing()).toBe(0)
+})
+
+it.concurrent('with keepExpired, the claim of an expired key wins again when the newer one goes', async () => {
+  await using env = await claiming('compact,delete', { keepExpired: true })
+  await env.project(['a', 'g', 0, 0], ['b', 'g', 0, 1])
+  await env.kf.topics.deleteRecords('source', { 0: 1 })
+  expect(await env.project(['b', null, 0, 2])).toEqual({ g: 'a' })
+})
