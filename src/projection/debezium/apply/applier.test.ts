@@ -179,6 +179,52 @@ describe('a row in two partitions, with timestamps against the order of the log'
   })
 })
 
+describe('a snapshot whose records are out of order', () => {
+  /** Its op or its snapshot marker, row, log position, timestamp, partition, and the database's time. */
+  type Sent = [what: string, id: number, lsn: number | undefined, timestamp: number, partition: number, timeMs?: number]
+  const older: Sent[] = [
+    ['first', 1, 10, 1, 0],
+    ['last', 2, 10, 2, 1],
+  ]
+  const newer: Sent[] = [
+    ['first', 2, 30, 10, 1],
+    ['last', 4, 30, 11, 1],
+  ]
+  const tied = (lsn: number | undefined): Sent[] => [
+    ['true', 1, lsn, 5, 0],
+    ['first', 2, lsn, 5, 0],
+    ['last', 3, lsn, 5, 0],
+  ]
+
+  it.each<[string, Sent[], string]>([
+    ['keeps rows that a repartition put ahead of the first', tied(10), '123'],
+    ['keeps them without log positions', tied(undefined), '123'],
+    ['keeps a later insertion that is stamped earlier', [['c', 5, 40, 3, 0], ...newer], '245'],
+    ['sweeps an earlier update that is stamped later', [...older, ['u', 1, 20, 20, 0], ...newer], '24'],
+    ['sweeps it if it also arrives later', [...older, ...newer, ['u', 1, 20, 20, 0], ['u', 1, 21, 21, 0]], '24'],
+    ['keeps such a row if it has it in another partition', [...older, ['u', 2, 20, 20, 0], ...newer], '24'],
+    [
+      'sweeps an earlier snapshot that arrives later',
+      [...newer, ['first', 1, 10, 20, 0], ['last', 3, 10, 21, 0]],
+      '24',
+    ],
+    ['keeps a row whose log is sent again', [...older, ...newer, ['u', 2, 20, 20, 1], ['u', 2, 21, 21, 1]], '24'],
+    ['keeps a row that committed too late for it', [...newer, ['c', 5, 20, 20, 0], ['u', 5, 21, 21, 0]], '245'],
+    ['sweeps the rows of another log', [['c', 1, 90, 1, 0, 5], ...newer], '24'],
+    ['sweeps an earlier snapshot at the same position', [['last', 1, 30, 1, 0, 5], ...newer], '24'],
+  ])('%s', async (_, events, keys) => {
+    for (const settlesEach of [false, true]) {
+      const { apply, restart } = projection()
+      for (const [what, id, lsn, timestamp, partition, ts_ms = lsn] of events) {
+        const [op, snapshot] = what.length > 1 ? ['r', what] : [what]
+        apply({ ...change(op, { id }, { lsn, ts_ms, snapshot }), timestamp, partition })
+        if (settlesEach) await restart()
+      }
+      expect(Object.keys(await restart()).join('')).toBe(keys)
+    }
+  })
+})
+
 describe('two rows that swap their keys', () => {
   function swap(send: (record: RawRecord) => unknown, source: object) {
     for (const [at, [from, to]] of [

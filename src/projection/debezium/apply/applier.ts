@@ -18,6 +18,7 @@ import {
   isSamePosition,
   logOrder,
   mayPrecede,
+  precedes,
   type Stamp,
   UNKNOWN,
 } from './stamp.js'
@@ -217,6 +218,13 @@ export class TableApplier implements Applier {
     const { stamp, isKeyChange: isMoved, database } = event
     const ledger = this.#ledger
     const { rows } = this.#context.events
+    const { snapshot, finished } = ledger.tables[stamp.table]
+    const read = snapshot?.start ?? finished
+    // An update below a snapshot is the log sent again, if the row has been met since that snapshot began.
+    if (held && !stamp.isRead && !event.isInsertion && !event.mayBeInsertion)
+      stamp.isEstablished = !read || logOrder(stamp, read) >= 0 || !isCovered(held, read)
+    const missedSweep = finished && precedes(stamp, finished) && this.#context.resnapshot !== 'keep'
+    if (missedSweep && !this.#rows.seek(key)) return true
     const row = rows.row(event)
     if (row.unchanged || row.nulls) {
       // What the new key holds is this row only if it is no older than the change: a truncate may be on its way.
@@ -226,7 +234,8 @@ export class TableApplier implements Applier {
       const isMissing = text === undefined
       const needsEarlier = isMissing && (row.unchanged || rows.unchanged.needingEarlier(row, database).length > 0)
       // A connector that snapshots again also resends the log before that. This row was gone by the snapshot.
-      if (needsEarlier && !isMoved && this.#precedesSnapshot(stamp)) return true
+      if (needsEarlier && !isMoved && finished && logOrder(stamp, finished) < 0 && stamp.timeMs <= finished.timeMs)
+        return true
       const isHandOverDue = row.unchanged !== undefined || (!event.isFlattened && stamp.position !== UNKNOWN)
       if (isMissing && isMoved && cursor.mayWait && isHandOverDue) return false
       const isOlder = held !== undefined && isLater(stamp, held)
@@ -249,10 +258,5 @@ export class TableApplier implements Applier {
     const { snapshot, finished } = this.#ledger.tables[change.table]
     const read = snapshot?.start ?? finished
     return read !== undefined && mayPrecede(change, read)
-  }
-
-  #precedesSnapshot(stamp: Stamp): boolean {
-    const { finished } = this.#ledger.tables[stamp.table]
-    return finished !== undefined && logOrder(stamp, finished) < 0 && stamp.timeMs <= finished.timeMs
   }
 }

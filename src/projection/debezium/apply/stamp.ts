@@ -29,6 +29,8 @@ export interface Stamp {
   isAhead: boolean
   /** The row has values that were filled in from another partition, which may still bring a change of them. */
   isCarried: boolean
+  /** A snapshot further on in the log has this row unless it is gone. Not so an insertion, which may commit too late. */
+  isEstablished: boolean
 }
 
 /** Some connectors write a large number as text. */
@@ -84,13 +86,18 @@ export function isRepeat(event: Stamp, held: Stamp): boolean {
   return !event.isRead && !held.isRead && logOrder(event, held) < 0 && orderOf(event.timeMs, held.timeMs) <= 0
 }
 
+/** Whether the database itself puts `a` before `b`, even if one is a snapshot's. Times guard against another log. */
+export function precedes(a: Stamp, b: Stamp): boolean {
+  return a.isEstablished && a.timeMs !== UNKNOWN && a.timeMs <= b.timeMs && logOrder(a, b) < 0
+}
+
 /**
  * For stamps of two partitions: whether a replay would let `held` stand over `event`. The database's log decides, and
  * where that is silent, a table's rule. `tie` is 1 for a row against a deletion, -1 for the reverse, and otherwise 0.
  */
 export function isOutOfTurn(event: Stamp, held: Stamp, tie: number): boolean {
-  if (isRepeat(held, event)) return false
-  return (sentOrder(event, held) || tie || event.partition - held.partition) < 0
+  if (isRepeat(held, event) || precedes(held, event)) return false
+  return precedes(event, held) || (sentOrder(event, held) || tie || event.partition - held.partition) < 0
 }
 
 /**
@@ -118,6 +125,7 @@ const HAS_TABLE = 8
 /** After the table's number: the row's, the detail's length, and the detail. */
 const HAS_DETAIL = 16
 const IS_CARRIED = 32
+const IS_ESTABLISHED = 64
 const FIXED_BYTES = 37
 const ROW_AT = FIXED_BYTES + 2
 const DETAIL_AT = ROW_AT + 5
@@ -134,7 +142,8 @@ export function encodeStamp(stamp: Stamp): Buffer {
     (stamp.isRead ? IS_READ : 0) |
     (stamp.dropsTombstone ? DROPS_TOMBSTONE : 0) |
     (stamp.isAhead ? IS_AHEAD : 0) |
-    (stamp.isCarried ? IS_CARRIED : 0)
+    (stamp.isCarried ? IS_CARRIED : 0) |
+    (stamp.isEstablished ? IS_ESTABLISHED : 0)
   scratchView.setUint8(0, state | HAS_TABLE | (hasDetail ? HAS_DETAIL : 0))
   scratchView.setFloat64(1, stamp.position)
   scratchView.setFloat64(9, stamp.timeMs)
@@ -166,6 +175,7 @@ export function decodeStamp(view: DataView, at: number): Stamp {
     dropsTombstone: (flags & DROPS_TOMBSTONE) !== 0,
     isAhead: (flags & IS_AHEAD) !== 0,
     isCarried: (flags & IS_CARRIED) !== 0,
+    isEstablished: (flags & IS_ESTABLISHED) !== 0,
   }
 }
 

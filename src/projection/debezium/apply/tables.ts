@@ -7,7 +7,7 @@ import { rowsLeftOut, settingNeeded, tableUnknown } from '../errors.js'
 import { type ChangeEvent, ROUTER_PREFIX } from '../read/events.js'
 import type { Ledger } from './ledger.js'
 import { isCovered, trackSnapshot } from './snapshots.js'
-import { isSamePosition, type Stamp, sentOrder, truncateOrder, UNNAMED } from './stamp.js'
+import { isSamePosition, precedes, type Stamp, sentOrder, truncateOrder, UNNAMED } from './stamp.js'
 
 type Settings = Pick<DebeziumOptions, 'resnapshot'> & { topic: string }
 
@@ -40,7 +40,8 @@ export class SourceTables {
   }
 
   track(event: ChangeEvent): void {
-    const known = this.#ledger.tables[event.stamp.table].snapshot
+    const { snapshot: known, finished } = this.#ledger.tables[event.stamp.table]
+    if (finished && precedes(event.stamp, finished)) return
     const snapshot = trackSnapshot(known, event)
     if (snapshot !== known) this.#ledger.noteOf(event.stamp.table, { snapshot })
   }

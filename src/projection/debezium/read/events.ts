@@ -104,6 +104,7 @@ export class Events {
     const action = payload === null ? 'tombstone' : ACTIONS.get(op ?? 'u')
     if (!action)
       throw invalidEvent(`Its op is ${JSON.stringify(String(op).slice(0, 20))}, which Debezium doesn't write.`)
+    const part = snapshotPart(source.snapshot)
     const stamp: Stamp = {
       position: UNKNOWN,
       detail: '',
@@ -117,10 +118,10 @@ export class Events {
       dropsTombstone: false,
       isAhead: false,
       isCarried: false,
+      isEstablished: op === 'r' && part !== undefined,
     }
     const database = databaseOf(source)
     database.locate(source, stamp)
-    const part = snapshotPart(source.snapshot)
     const isKeyChange = changesKey(cursor)
     const mayBeInsertion = (op === undefined || op === null) && !part
     return {
