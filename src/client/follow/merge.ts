@@ -34,7 +34,7 @@ export interface Cursor {
 /** `wait` holds the partition at this record, to be offered again. `stop` ends the handing over in front of it. */
 export type Visit = (record: Cursor) => 'done' | 'wait' | 'stop'
 
-/** Whether every other partition has been read past the time of a record. */
+/** Whether every partition has been read past the time of a record. */
 export type HasPassed = (record: { partition: number; offset: number; sentMs: number }) => boolean
 
 export interface MergeOptions extends Pick<FollowerOptions, 'beginRepair' | 'repairsAll'> {
@@ -191,9 +191,9 @@ export class Merge {
       this.#awaited = { partition, offset, since: performance.now() }
     }
     return this.lanes.every((lane) => {
-      if (lane.partition === partition) return true
       if (lane.head) return lane.timestamp > sentMs
-      return lane.newestMs > sentMs || (lane.isDrained && lane.heardAt > this.#awaited.since + STRAGGLER_MS)
+      const isSilent = lane.partition === partition || lane.heardAt > this.#awaited.since + STRAGGLER_MS
+      return lane.newestMs > sentMs || (lane.isDrained && isSilent)
     })
   }
 

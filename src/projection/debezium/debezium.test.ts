@@ -170,6 +170,23 @@ describe.concurrent('snapshots', () => {
     expect(Object.keys(await project([]))).toEqual(keys)
   })
 
+  it('is not caught up before its sweep, although a partition is idle and it restarts', async () => {
+    const { project, from, to } = await table(8)
+    const options = { from, to, debezium: { resnapshot: 'sweep' } } as const
+    await project(snapshot([1, 2, 3], 10))
+    await writeRecords(
+      kf,
+      from,
+      snapshot([2, 3], 20).map((record) => ({ ...record, timestamp: broker.clock.now() + 1000 })),
+    )
+    const first = await kf.project(options)
+    await waitFor(() => first.status.records === 2)
+    await first.close()
+    await using second = await kf.project(options)
+    await second.caughtUp()
+    expect(Object.keys(await stateOf(kf, to))).toEqual(['2', '3'])
+  }, 30_000)
+
   it('draws nothing from one that is unfinished or incremental, and knows one of a single row', async () => {
     const { project } = await table()
     await project(snapshot([1, 2, 3], 10))

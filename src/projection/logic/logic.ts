@@ -49,6 +49,8 @@ export interface Repairable {
 
 export interface Applier {
   readonly repairable?: Repairable
+  /** As of the last `settle`: records that it has applied call for changes which it can't make yet. */
+  readonly isOwing?: boolean
   /** Called once, before the first record. `isMoved`: the places in the ledger are those of a former source. */
   start?(isMoved: boolean): Promise<void>
   apply(record: Cursor): Outcome

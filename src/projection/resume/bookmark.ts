@@ -25,6 +25,8 @@ interface BookmarkFacts {
   since: number
   /** Whether the part of the destination that it feeds has had a record. */
   isWritten?: boolean
+  /** Whether the destination still lacks changes that the records below the offset call for. */
+  isOwing?: boolean
 }
 
 export interface Bookmark extends Partial<BookmarkFacts> {
@@ -41,9 +43,9 @@ export const isBookmark = (metadata: string): boolean => metadata.startsWith('{"
 
 /** For the end of a topic that has the source's records in `count` partitions. Undefined while a repair is due. */
 export function movedBookmark(group: string, metadata: string, count: number, note: string): string | undefined {
-  const { format, kind, layout, targetId, targetPartitions, ledgerId, position = '' } = decodeFacts(group, metadata)
-  if (decodePosition(position, 0)?.doubt) return undefined
-  const facts = { kind, layout, sourcePartitions: count, targetId, targetPartitions, ledgerId }
+  const { format, kind, layout, targetId, targetPartitions, ledgerId, isOwing, position } = decodeFacts(group, metadata)
+  if (decodePosition(position ?? '', 0)?.doubt) return undefined
+  const facts = { kind, layout, sourcePartitions: count, targetId, targetPartitions, ledgerId, isOwing }
   return JSON.stringify({ keyfold: format, ...facts, note })
 }
 

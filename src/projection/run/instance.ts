@@ -272,6 +272,7 @@ export class Instance implements Projection {
 
   async #isCommitted(topology: Topology, targets: Offsets, signal?: AbortSignal): Promise<boolean> {
     const bookmarks = await readBookmarks(this.#cluster, this.#job, topology, { requireStable: false, signal })
+    if ([...bookmarks.values()].some(({ isOwing }) => isOwing)) return false
     const positions = new Map([...bookmarks].map(([partition, { position }]) => [partition, position]))
     const isReached = ([partition, target]: [number, number]): boolean =>
       (positions.get(partition)?.offset ?? -1) >= target && !positions.get(partition)?.doubt

@@ -114,22 +114,21 @@ export class Output {
   /** The group refuses a member that it has replaced. A rebalance that leaves this one its place only delays it. */
   async commit(
     positions: ReadonlyMap<number, Position>,
-    { layout, ledgerId, since }: { layout: Sharing; ledgerId: string | undefined; since: Offsets },
+    { since, ...run }: { layout: Sharing; ledgerId: string | undefined; since: Offsets; isOwing?: boolean },
   ): Promise<void> {
     const { member, lost, topology } = this.#owned
     const { source, target } = topology
     const facts = {
       kind: this.#job.logic.kind,
-      layout,
+      ...run,
       sourceId: source.id,
       sourcePartitions: source.partitions.length,
       targetId: target.id,
       targetPartitions: target.partitions.length,
-      ledgerId,
     }
     const isAnyWritten = this.#isWritten.includes(true)
     const partitions = [...positions].map(([index, position]) => {
-      const isWritten = layout === 'single' ? isAnyWritten : this.#isWritten[index]
+      const isWritten = run.layout === 'single' ? isAnyWritten : this.#isWritten[index]
       const metadata = encodeBookmark({ ...facts, since: since.get(index) ?? 0, isWritten }, position)
       return { index, offset: position.offset, metadata }
     })

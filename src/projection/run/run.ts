@@ -190,7 +190,7 @@ async function relayRecords(
       await ledger.drain((key, value) => output.writeLedger(key, value, now))
       await output.writeDeadLetters(deadLetters, now)
       const committed = output
-        .commit(positions, { layout: isShared ? 'shared' : 'single', ledgerId, since })
+        .commit(positions, { layout: isShared ? 'shared' : 'single', ledgerId, since, isOwing: applier.isOwing })
         .then(() => {
           const delayMs = records > 0 ? Math.max(0, cluster.clock.now() - oldestMs) : undefined
           run.committed = positions

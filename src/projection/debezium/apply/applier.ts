@@ -53,6 +53,7 @@ function keptStamp(stamp: Stamp, held: Stamp | undefined): Stamp {
  */
 export class TableApplier implements Applier {
   readonly repairable = this
+  isOwing = false
   readonly #context: TableContext
   readonly #rows: State
   readonly #ledger: Ledger
@@ -171,7 +172,7 @@ export class TableApplier implements Applier {
     await this.#lookAhead.advance()
     if (traits.version > this.#savedTraits) ledger.note({ traits: traits.save() })
     this.#savedTraits = traits.version
-    await this.#tables.settle(hasPassed)
+    this.isOwing = await this.#tables.settle(hasPassed)
     if (this.#newestMs > (ledger.facts.prunedMs ?? 0) + DELETED_ROW_MEMORY_MS / 7) {
       await ledger.prune(this.#newestMs - DELETED_ROW_MEMORY_MS, this.#rows)
       ledger.note({ prunedMs: this.#newestMs })

@@ -17,6 +17,8 @@ export class SourceTables {
   readonly #ledger: Ledger
   /** The tables whose truncate has yet to delete their rows. */
   readonly #truncating = new Set<number>()
+  /** The snapshot's end that stragglers are awaited for, and whether rows were left out when it came. */
+  #awaited: { end: Stamp; hasLeftOut: boolean } | undefined
 
   constructor(settings: Settings, rows: State, ledger: Ledger) {
     this.#settings = settings
@@ -46,7 +48,8 @@ export class SourceTables {
     if (snapshot !== known) this.#ledger.noteOf(event.stamp.table, { snapshot })
   }
 
-  async settle(hasPassed: HasPassed): Promise<void> {
+  /** True while a sweep is owed. */
+  async settle(hasPassed: HasPassed): Promise<boolean> {
     if (this.#truncating.size > 0) {
       const isGone = (stamp: Stamp, table: number): boolean => this.isTruncated(stamp, table)
       await this.#findRows(this.#truncating, isGone, (key) => this.#rows.set(key, null))
@@ -59,11 +62,15 @@ export class SourceTables {
       ended.set(table, snapshot.start)
       if (!lastEnd || sentOrder(snapshot.end, lastEnd) > 0) lastEnd = snapshot.end
     }
-    if (lastEnd && hasPassed(lastEnd)) await this.#finish(ended)
+    if (!lastEnd) return false
+    const isDue = hasPassed(lastEnd)
+    if (isDue || this.#awaited?.end !== lastEnd)
+      this.#awaited = { end: lastEnd, hasLeftOut: await this.#sweep(ended, isDue) }
+    return !isDue && this.#awaited.hasLeftOut
   }
 
-  /** `starts` are those of the finished snapshots, by table. */
-  async #finish(starts: ReadonlyMap<number, Stamp>): Promise<void> {
+  /** Whether rows are left out. Until it is due, it only looks. `starts` are those of the finished snapshots, by table. */
+  async #sweep(starts: ReadonlyMap<number, Stamp>, isDue: boolean): Promise<boolean> {
     const { resnapshot } = this.#settings
     let count = 0
     let example: Buffer | undefined
@@ -72,11 +79,13 @@ export class SourceTables {
       await this.#findRows(new Set(starts.keys()), isLeftOut, (key) => {
         count++
         example ??= Buffer.from(key)
-        if (resnapshot === 'sweep') this.#rows.set(key, null)
+        if (isDue && resnapshot === 'sweep') this.#rows.set(key, null)
       })
     }
+    if (!isDue) return count > 0
     if (example && !resnapshot) throw rowsLeftOut(count === 1 ? '1 row' : `${count} rows`, example)
     for (const [table, start] of starts) this.#ledger.noteOf(table, { snapshot: undefined, finished: start })
+    return count > 0
   }
 
   /**
