@@ -210,6 +210,7 @@ describe('a snapshot whose records are out of order', () => {
     ],
     ['keeps a row whose log is sent again', [...older, ...newer, ['u', 2, 20, 20, 1], ['u', 2, 21, 21, 1]], '24'],
     ['keeps a row that committed too late for it', [...newer, ['c', 5, 20, 20, 0], ['u', 5, 21, 21, 0]], '245'],
+    ['drops its row behind a later deletion', [['d', 2, 40, 10, 1], ...newer], '4'],
     ['sweeps the rows of another log', [['c', 1, 90, 1, 0, 5], ...newer], '24'],
     ['sweeps an earlier snapshot at the same position', [['last', 1, 30, 1, 0, 5], ...newer], '24'],
   ])('%s', async (_, events, keys) => {

@@ -188,6 +188,7 @@ export class TableApplier implements Applier {
   }
 
   #isLate(key: Buffer, { stamp, action }: ChangeEvent, held: Stamp): boolean {
+    if (precedes(stamp, held)) return true
     if (stamp.partition === held.partition) return false
     const deletion = action === 'tombstone' && this.#ledger.deletionBefore(stamp)
     if (deletion && isRepeat(deletion, held)) return true

@@ -97,7 +97,7 @@ export function precedes(a: Stamp, b: Stamp): boolean {
  */
 export function isOutOfTurn(event: Stamp, held: Stamp, tie: number): boolean {
   if (isRepeat(held, event) || precedes(held, event)) return false
-  return precedes(event, held) || (sentOrder(event, held) || tie || event.partition - held.partition) < 0
+  return (sentOrder(event, held) || tie || event.partition - held.partition) < 0
 }
 
 /**
