@@ -10,6 +10,9 @@ const lossless = lazyModule<typeof import('lossless-json')>('lossless-json')
 /** Finds every number inside an object or array that can exceed 2^53, and perhaps some text inside strings. */
 const LARGE_NUMBER = /[:,[]\s*(-?(?:\d{16,}|\d+(?=[.eE]))(?:\.\d+)?(?:[eE][+-]?\d+)?)(?=[\s,\]}])/g
 
+/** What the built-in parser, which is several times faster, may read otherwise: fractions, exponents, -0, `__proto__`. */
+const PARSED_OTHERWISE = /\d[.eE]|-0|__proto__|\\u/
+
 /** A number kept as its spelling, where a double would round it. */
 class NumberText {
   readonly text: string
@@ -41,8 +44,9 @@ export function canonicalJson(value: unknown): string {
 
 /** The same for JSON text. No number is rounded, so keys that differ in their 30th digit stay apart. */
 export function canonicalJsonText(text: string): string {
-  holdsUnsafeNumber(parseRounded(text), 0)
-  return canonicalJson(parseWith(text, (number) => new NumberText(number)))
+  const value = parseRounded(text)
+  const isExact = !holdsUnsafeNumber(value, 0) && !PARSED_OTHERWISE.test(text)
+  return canonicalJson(isExact ? value : parseWith(text, (number) => new NumberText(number)))
 }
 
 function invalidJson(cause: string): KeyfoldError {
