@@ -202,6 +202,7 @@ test.each([
   ['JSON', AB, BA, 'new'],
   ['schema ids', ID_1, ID_2, 'new'],
   ['numbers, which are two keys', '\0\0\0\0\0\0\0\x07', '\0\0\0\0\x01\0\0\x07', 'old'],
+  ['numbers that all look framed', '\0\0\0\0\x02\0\0\x07', '\0\0\0\0\x01\0\0\x07', 'old'],
 ])('the last record after a backdated one, with %s', async (_, older, newer, last) => {
   const f = await spelled([
     ['other', 'x', 0, 30],

@@ -2,7 +2,7 @@
 
 import { groupBy } from '../../base/group-by.js'
 import { isSpace, OPEN_BRACE, OPEN_BRACKET, QUOTE } from '../../codecs/json-text.js'
-import { familyOf } from '../../codecs/key-family.js'
+import { familyOf, KeySchemaIds } from '../../codecs/key-family.js'
 import { HEADER_BYTES, schemaIdOf } from '../../codecs/registry/frame.js'
 import type { FormatName } from '../../files/formats/format.js'
 import { hashBytes } from '../../keys/bytes.js'
@@ -12,9 +12,6 @@ import { addFork, hidesValue, noForks } from './forked-keys.js'
 import type { KeyTally } from './key-tally.js'
 import type { ForkedKeys, ScanEvidence } from './types.js'
 
-/** A subject seldom has more versions. Binary keys that only look framed have far more "ids". */
-const MAX_SCHEMA_IDS = 64
-const INT64_BYTES = 8
 const IS_DELIMITER = new Uint8Array(256)
 for (const byte of Buffer.from('{},')) IS_DELIMITER[byte] = 1
 
@@ -40,11 +37,10 @@ function jsonFingerprint(key: Buffer): number {
 export class VariantFinder {
   readonly #tally: KeyTally
   readonly #format: FormatName | undefined
-  readonly #schemaIds = new Set<number>()
+  readonly #schemaIds = new KeySchemaIds()
   #fingerprints: Int32Array | undefined
   #count = 0
   #framedKeys = 0
-  #int64Keys = 0
 
   constructor(tally: KeyTally, keyFormat: FormatName | undefined) {
     this.#tally = tally
@@ -57,8 +53,7 @@ export class VariantFinder {
     const id = this.#schemaId()
     if (id >= 0) {
       this.#framedKeys++
-      if (index.keyLength === INT64_BYTES) this.#int64Keys++
-      if (this.#schemaIds.size <= MAX_SCHEMA_IDS) this.#schemaIds.add(id)
+      this.#schemaIds.add(id, index.keyLength)
     } else if (!this.#isJson()) return
     this.#fingerprints ??= new Int32Array(index.size)
     this.#fingerprints[this.#count++] = this.#fingerprint()
@@ -107,11 +102,9 @@ export class VariantFinder {
     return { shared: new Set(all.filter((_, i) => i % scale === 0)), scale }
   }
 
-  /** Big-endian numbers start with a zero byte too. */
   #hasFramedKeys(): boolean {
     if (this.#format === 'avro' || this.#format === 'protobuf' || this.#format === 'json-schema') return true
-    const areNumbers = this.#int64Keys === this.#framedKeys || this.#schemaIds.has(0)
-    return !areNumbers && this.#schemaIds.size <= MAX_SCHEMA_IDS && 2 * this.#framedKeys >= this.#tally.index.size
+    return this.#schemaIds.areReal && 2 * this.#framedKeys >= this.#tally.index.size
   }
 
   #schemaId(): number {

@@ -129,6 +129,10 @@ test.each(['deadLetterMegabytes', 'mergedMegabytes'])('%s at 800, which is more 
   expect(await outcomesOf(trial, [800], { caps: capsOf(768, 30) })).toEqual([1600])
 })
 
+test('respelledMegabytes at 140, which are read several times', async () => {
+  expect(await outcomesOf('respelledMegabytes', [140], { caps: capsOf(1024, 30) })).toEqual([1])
+})
+
 test('writesPastTheBacklog, with a small heap', async () => {
   const env = { NODE_OPTIONS: '--max-old-space-size=192' }
   expect(await outcomesOf('writesPastTheBacklog', [1], { env })).toEqual([['BACKLOG_FULL']])

@@ -53,6 +53,19 @@ export default {
     }
   },
 
+  /** Keys that are not canonical. The last two are spellings of one, and the merge puts the older last. */
+  async respelledMegabytes(topic, megabytes) {
+    await kf.topics.create(topic, { policy: 'compact', partitions: 2 })
+    const producer = kf.producer()
+    const now = Date.now()
+    const send = (key, value, partition, ageMs) =>
+      producer.send({ topic, key, value, partition, timestamp: now - ageMs })
+    for (let i = 0; i < 2 * megabytes; i++) await send(`[ "${String(i).padEnd(500_000)}"]`, i, 0, 0)
+    await send('[ 1]', 'old', 0, 20)
+    await send('[1 ]', 'new', 1, 10)
+    return (await kf.repartition(topic, `${topic}-copy`, { partitions: 1 })).mended
+  },
+
   /** The number of losses in each span. The last loss is real, and the others are written into the backup's note. */
   blindSpans: (topic, losses) =>
     onTestBroker(async (kf, broker) => {
