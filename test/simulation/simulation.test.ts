@@ -16,6 +16,7 @@ test.for([
   ['a record is not skipped because one that was truncated had been handled at its offset', 'consumer', 3987],
   ['a run that starts as its connection closes leaves no timer behind', 'repartition', 6834],
   ['a copy says so when its destination is put back from a backup', 'copy', 9235],
+  ['an instance that a sole owner overtakes during its restore stands by', 'key-changing-map', 301],
 ])('%s', ([, reader, seed]) =>
   expectToPass({ KEYFOLD_READERS: reader, KEYFOLD_FIRST_SEED: `${seed}`, KEYFOLD_SIMULATIONS: '1' }),
 )

@@ -69,11 +69,14 @@ export async function runPartitions(
   // In this order: once the former owners are fenced and the offsets stable, the destination can't change.
   const output = await Output.open(cluster, job, plan, TRANSACTION_TIMEOUT_MS, signal)
   try {
-    const bookmarks = await readBookmarks(cluster, job, topology, { partitions, requireStable: true, signal })
+    const committed = () => readBookmarks(cluster, job, topology, { partitions, requireStable: true, signal })
+    const bookmarks = await committed()
     if (isShared && !isShareable(job, topology, bookmarks)) return 'relayout'
     const share = partitions.length < source.partitions.length ? partitions : undefined
     const reading = { partitions: share, value: job.logic.stateCodec, startFrom: job.startFrom, signal }
     const state = new State(maxBytes, (await restore(cluster, target, reading)).intoIndex())
+    // A sole owner may have taken over during the restore, and written keys that these bookmarks don't account for.
+    if (share && !isShareable(job, topology, await committed())) return 'relayout'
     const ledgerTopic = await openLedger(cluster, job, { target, isShared }, maxBytes)
     const ledger = new State(maxBytes, ledgerTopic && (await restore(cluster, ledgerTopic, { signal })).intoIndex())
     const ledgerId = ledgerTopic?.id
