@@ -17,6 +17,7 @@ test.for([
   ['a run that starts as its connection closes leaves no timer behind', 'repartition', 6834],
   ['a copy says so when its destination is put back from a backup', 'copy', 9235],
   ['an instance that a sole owner overtakes during its restore stands by', 'key-changing-map', 301],
+  ['a resume without ids or epochs looks at all that lies between its mark and its offset', 'debezium', 1244],
 ])('%s', ([, reader, seed]) =>
   expectToPass({ KEYFOLD_READERS: reader, KEYFOLD_FIRST_SEED: `${seed}`, KEYFOLD_SIMULATIONS: '1' }),
 )

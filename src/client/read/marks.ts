@@ -74,27 +74,29 @@ export async function checkMarks(
   }
 }
 
-/** Gives the `silent` ones their verdicts. Batches that are too large for a first look come with a second, or one in each. */
+/**
+ * Gives the `silent` ones their verdicts. Batches that are too large for a first look come with a second, or one in each.
+ * Where marks are the only evidence, it reads on to the position.
+ */
 async function peekAt(link: LeaderLink, looks: ReadonlyMap<number, Look>): Promise<void> {
   const open = new Map([...looks].filter(([, { verdict }]) => verdict === 'silent'))
-  for (let bytes: number | undefined, before = open.size + 1; open.size > 0 && open.size < before; ) {
-    before = open.size
-    const wanted = [...open].map(([partition, { mark, start }]) => ({
-      partition,
-      offset: Math.max(mark.offset, start),
-    }))
+  const offsets = new Map([...open].map(([partition, { mark, start }]) => [partition, Math.max(mark.offset, start)]))
+  for (let bytes: number | undefined, isMoving = true; open.size > 0 && isMoving; bytes = link.cluster.fetchBytes) {
+    isMoving = bytes === undefined
+    const wanted = [...open.keys()].map((partition) => ({ partition, offset: offsets.get(partition) as number }))
     for (const fetched of await link.peek(wanted, bytes)) {
       const look = open.get(fetched.partition)
       if (!look || fetched.bytes === 0) continue
+      isMoving ||= fetched.to > fetched.from
       look.verdict = await judge(look, fetched)
-      open.delete(fetched.partition)
+      offsets.set(fetched.partition, fetched.to)
+      if (look.assignment.hasIdsAndEpochs || fetched.to >= look.assignment.position) open.delete(fetched.partition)
     }
-    bytes = link.cluster.fetchBytes
   }
 }
 
-async function judge({ assignment, mark, start }: Look, fetched: Fetched): Promise<MarkVerdict> {
-  let verdict: MarkVerdict = mark.offset < start ? 'same' : 'gone'
+async function judge({ assignment, mark, start, verdict: soFar }: Look, fetched: Fetched): Promise<MarkVerdict> {
+  let verdict: MarkVerdict = soFar !== 'silent' ? soFar : mark.offset < start ? 'same' : 'gone'
   await fetched.forEachGroup((group) => {
     for (let i = 0; i < group.count; i++) {
       const offset = group.offset[i]
