@@ -40,27 +40,13 @@ function zigzag(value: number): number {
 }
 
 function varintSize(value: number): number {
-  if (value >= -64 && value < 64) return 1
-  if (value >= -8192 && value < 8192) return 2
   let size = 1
   for (let rest = zigzag(value); rest >= 128; rest /= 128) size++
   return size
 }
 
-/** Returns where it ends. Most have one byte or two, and those stay within integer arithmetic. */
-function putVarint(buffer: Buffer, at: number, value: number): number {
-  if (value < -8192 || value >= 8192) return putLongVarint(buffer, at, value)
-  const bits = (value << 1) ^ (value >> 31)
-  if (bits < 128) {
-    buffer[at] = bits
-    return at + 1
-  }
-  buffer[at] = bits | 0x80
-  buffer[at + 1] = bits >> 7
-  return at + 2
-}
-
-function putLongVarint(buffer: Buffer, start: number, value: number): number {
+/** Returns where it ends. */
+function putVarint(buffer: Buffer, start: number, value: number): number {
   let at = start
   let rest = zigzag(value)
   for (; rest >= 128; rest = Math.floor(rest / 128)) buffer[at++] = (rest & 0x7f) | 0x80
