@@ -1,5 +1,4 @@
 import { prepareGroup } from '../../../client/read/record-schemas.js'
-import { OPEN_BRACE } from '../../../codecs/json-text.js'
 import type { RecordGroup } from '../../../protocol/records.js'
 import type { Cursor } from '../../logic/logic.js'
 import { type Fields, isFields } from '../../logic/merge-patch.js'
@@ -11,7 +10,6 @@ import { Cells } from '../rows/layout.js'
 import { Rows } from '../rows/rows.js'
 import type { RowImage } from '../rows/toast.js'
 import { databaseOf, SOURCE_FIELDS } from './databases.js'
-import { NumberKeys } from './number-keys.js'
 import { isEnvelope, Payloads } from './payloads.js'
 
 export type Action = 'upsert' | 'delete' | 'tombstone' | 'truncate' | 'none'
@@ -81,7 +79,6 @@ export class Events {
   readonly rows: Rows
   readonly #keys: Payloads
   readonly #values: Payloads
-  readonly #numberKeys = new NumberKeys()
   /** The last `source` that named a new table, and that table. */
   #named: { source: Fields; table: string } = { source: {}, table: '' }
 
@@ -141,17 +138,11 @@ export class Events {
     }
   }
 
-  /** The row's key in the destination. It lasts until the next call. */
+  /** The row's key in the destination. */
   key({ group, index }: Cursor, event: ChangeEvent | undefined): Buffer {
     if (group.keyLength[index] < 0) throw keyMissing()
-    const known = this.#numberKeys.read(group, index)
-    if (known) return known
     const payload = this.#keys.read(group, index)
-    const columns = this.#keys.shape?.own
-    const key = this.rows.key(payload, columns, event?.action === 'tombstone' ? undefined : event)
-    if (group.buffer[group.keyStart[index]] === OPEN_BRACE && this.rows.isPlainNumber(payload, columns))
-      this.#numberKeys.learn(group.key(index) as Buffer, key)
-    return Buffer.from(key)
+    return Buffer.from(this.rows.key(payload, this.#keys.shape?.own, event?.action === 'tombstone' ? undefined : event))
   }
 
   /** Notes what a record that is yet to be applied shows about the columns. */
@@ -185,7 +176,7 @@ export class Events {
 
   /** A flattened event may name its table only in its key. */
   #routedFrom({ group, index }: Cursor): string {
-    if (group.keyLength[index] < 0 || this.#numberKeys.read(group, index)) return ''
+    if (group.keyLength[index] < 0) return ''
     const key = Cells.of(this.#keys.read(group, index))
     const at = key?.names.findIndex((name) => name.startsWith(ROUTER_PREFIX)) ?? -1
     return at < 0 ? '' : String(key?.values[at])

@@ -86,14 +86,6 @@ export class Rows {
     throw invalidEvent('Its key is not valid Unicode.', 'Name a dead-letter topic to set such records aside.')
   }
 
-  /** Whether the key is one whole number, and any other in its place would be taken as it is. */
-  isPlainNumber(payload: unknown, columns: Columns | undefined): boolean {
-    const cells = Cells.of(payload)
-    if (cells?.names.length !== 1 || this.types.convertOf(cells.names[0], false)) return false
-    const column = columns?.get(cells.names[0])
-    return Number.isSafeInteger(cells.values[0]) && !column?.convert && column?.standIn === undefined
-  }
-
   row(image: RowImage): HeldRow {
     const after = Cells.of(isDocument(image) ? documentOf(image) : image.after)
     if (!after) throw invalidEvent('It has no row.')
