@@ -67,7 +67,6 @@ export class KeyIndex extends EntryCursor {
   #keyMemory: ArrayBufferLike = new ArrayBuffer(0)
   #keyView = new DataView(this.#keyMemory)
   #hashes = new Int32Array(0)
-  #likelySlots = new Int32Array(0)
   #refs = new Int32Array(0)
   /** Takes what is read only to have it cached, or the compiler would drop the loads. */
   #touched = 0
@@ -118,11 +117,9 @@ export class KeyIndex extends EntryCursor {
   hashAll({ count, view, keyStart, keyLength }: KeyColumns): Int32Array {
     if (this.#hashes.length < count) {
       this.#hashes = new Int32Array(count)
-      this.#likelySlots = new Int32Array(count)
       this.#refs = new Int32Array(count)
     }
     const hashes = this.#hashes
-    const likelySlots = this.#likelySlots
     const slots = this.#slots
     const mask = slots.length - 1
     const shift = this.#shift
@@ -135,7 +132,6 @@ export class KeyIndex extends EntryCursor {
       const hash = hashes[i]
       let slot = (hash >>> shift) << 1
       while (slots[slot] !== hash && slots[slot + 1] !== 0) slot = (slot + 2) & mask
-      likelySlots[i] = slot
       refs[i] = slots[slot + 1]
     }
     this.#touched = touched
@@ -152,7 +148,6 @@ export class KeyIndex extends EntryCursor {
     const { view, keyStart, keyLength, valueStart, valueLength, offset, timestamp } = records
     if (this.size + to - from > this.capacity) this.#growNow()
     const hashes = this.#hashes
-    const likelySlots = this.#likelySlots
     const slots = this.#slots
     const arena = this.arena
     const pages = arena.views
@@ -161,11 +156,7 @@ export class KeyIndex extends EntryCursor {
       const isTombstone = valueLength[i] >>> 31
       if (keyBytes < 0 || (isTombstone && !tombstones.keepsTombstones)) return i
       const valueBytes = valueLength[i] + isTombstone
-      let slot = likelySlots[i]
-      // Comparing the key makes up for a stale guess.
-      if (!this.#hasKey(slots[slot + 1], view, keyStart[i], keyBytes)) {
-        slot = this.#slotOf(hashes[i], view, keyStart[i], keyBytes)
-      }
+      const slot = this.#slotOf(hashes[i], view, keyStart[i], keyBytes)
       let ref = slots[slot + 1]
       let page = pages[pageOf(ref)]
       let at = positionOf(ref)
@@ -344,7 +335,7 @@ export class KeyIndex extends EntryCursor {
     const page = this.arena.views[pageOf(ref)]
     const at = positionOf(ref)
     const hasLength = (page.getInt32(at + KEY_LENGTH, true) & KEY_LENGTH_MASK) === length
-    return hasLength && ref !== 0 && sameBytes(page, at + HEADER_BYTES, view, start, length)
+    return hasLength && sameBytes(page, at + HEADER_BYTES, view, start, length)
   }
 
   /** The key's slot, or the empty one that it would take. */

@@ -7,8 +7,6 @@ const FEW = 12
 const SLICE = 8192
 /** A piece is a copy, so one of long strings has fewer. */
 const PIECE_BYTES = 4 * 1024 * 1024
-/** Loads that don't depend on each other wait for their cache misses together. */
-const TOUCHED_TOGETHER = 256
 /** One for each byte, after one for the strings that have ended. */
 const BUCKETS = 257
 
@@ -48,8 +46,6 @@ class RadixSort {
   readonly #tally = new Uint32Array(BUCKETS)
   #lowest = 0
   #highest = 0
-  /** Takes what is read only to have it cached, or the compiler would drop the loads. */
-  touched = 0
 
   constructor(list: ByteList, capacity: number) {
     this.#list = list
@@ -73,17 +69,11 @@ class RadixSort {
 
   gather(start: number, end: number, into: ByteList): void {
     const { order } = this
-    const { bytes, view, edges } = this.#list
+    const { view, edges } = this.#list
     into.rewind()
-    for (let from = start; from < end; from += TOUCHED_TOGETHER) {
-      const to = Math.min(from + TOUCHED_TOGETHER, end)
-      let touched = 0
-      for (let i = from; i < to; i++) touched ^= bytes[edges[order[i]]]
-      this.touched = touched
-      for (let i = from; i < to; i++) {
-        into.writeFrom(view, edges[order[i]], edges[order[i] + 1] - edges[order[i]])
-        into.finish()
-      }
+    for (let i = start; i < end; i++) {
+      into.writeFrom(view, edges[order[i]], edges[order[i] + 1] - edges[order[i]])
+      into.finish()
     }
   }
 
