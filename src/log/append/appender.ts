@@ -175,7 +175,7 @@ export class Appender {
       try {
         const startMs = performance.now()
         await writeFully(file, batches, active.record.sizeBytes)
-        if (!file.syncsWrites) await file.datasync()
+        await file.datasync()
         onFsync?.(performance.now() - startMs)
       } catch (error) {
         this.isFailed = true

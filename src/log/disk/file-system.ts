@@ -1,4 +1,4 @@
-import { constants, type FileHandle, mkdir, open, readdir, readFile, rename, rm, stat } from 'node:fs/promises'
+import { type FileHandle, mkdir, open, readdir, readFile, rename, rm, stat } from 'node:fs/promises'
 import { dirname } from 'node:path'
 import { syncDir } from '../../base/disk.js'
 import { tryLock } from '../../base/lock/index.js'
@@ -6,8 +6,6 @@ import { FREE_STEP_BYTES } from '../limits.js'
 
 /** The part of Node's `FileHandle` that the log calls. */
 export interface OpenFile {
-  /** Whether a write is durable when it resolves, and so needs no `datasync`. */
-  readonly syncsWrites?: boolean
   read(buffer: Buffer, offset: number, length: number, position: number): Promise<{ bytesRead: number }>
   writev(buffers: Buffer[], position: number): Promise<{ bytesWritten: number }>
   truncate(size: number): Promise<void>
@@ -65,17 +63,8 @@ async function cutDown(file: FileHandle, dir: string): Promise<void> {
   }
 }
 
-/**
- * An append that syncs itself takes one trip through the thread pool in place of two. Only on Linux is that the same as
- * `datasync`: macOS would leave the bytes in the drive's cache.
- */
-async function openExisting(path: string): Promise<OpenFile> {
-  if (process.platform !== 'linux') return open(path, 'r+')
-  return Object.assign(await open(path, constants.O_RDWR | constants.O_DSYNC), { syncsWrites: true })
-}
-
 export const nodeFileSystem: FileSystem = {
-  open: (path, flags) => (flags === 'r+' ? openExisting(path) : open(path, flags)),
+  open: (path, flags) => open(path, flags),
   readFile: (path) => readFile(path),
   stat: (path) => stat(path),
   list: (dir) => readdir(dir),
