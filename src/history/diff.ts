@@ -5,7 +5,7 @@ import { sameBytes } from '../keys/bytes.js'
 import type { KeyIndex } from '../keys/key-index.js'
 import { detach } from '../table/copies.js'
 import { connectionRule, keyCodecOf, READ_RULES } from './options.js'
-import { judgeUnion, KeyCollector, LISTING_RULES, type StateSource, seekSame, statesInShares } from './shares.js'
+import { judgeUnion, KeyCollector, LISTING_RULES, type StateSource, statesInShares } from './shares.js'
 import { timeOf, timeRule } from './time.js'
 import type { DiffOptions, DiffReport, DiffSide, KeyDifference, StoredValue } from './types.js'
 
@@ -69,7 +69,7 @@ function sourceOf(cluster: Cluster, side: string | DiffSide, options: DiffOption
 
 /** The usual case, decided without an object: each has a value of the key, in one place. */
 function comparePlain(a: KeyIndex, b: KeyIndex): 'same' | 'changed' | undefined {
-  if (a.flags !== 0 || !seekSame(b, a) || b.flags !== 0) return undefined
+  if (a.flags !== 0 || !b.findSame(a) || b.flags !== 0) return undefined
   const isSame = a.valueLength === b.valueLength && sameBytes(a.view, a.valueStart, b.view, b.valueStart, a.valueLength)
   return isSame ? 'same' : 'changed'
 }

@@ -72,11 +72,6 @@ export class KeyCollector<Item> {
   }
 }
 
-/** Points `index` at the key that `other` points at. */
-export function seekSame(index: KeyIndex, { view, keyStart, keyLength }: KeyIndex): boolean {
-  return index.size > 0 && index.find(view, keyStart, keyLength)
-}
-
 /**
  * Points an index at each key that any of them has, once, and gives what `judge` makes of it, a few hundred at a time.
  * `isCovered` spares the walk of an index whose keys are known to be in earlier ones.
@@ -91,7 +86,7 @@ export async function* judgeUnion<Item>(
   for (const [at, index] of indexes.entries()) {
     if (isCovered?.(index)) continue
     const earlier = indexes.slice(0, at)
-    const isJudged = (other: KeyIndex): boolean => seekSame(other, index)
+    const isJudged = (other: KeyIndex): boolean => other.findSame(index)
     const visit = (): void => {
       const item = earlier.some(isJudged) ? undefined : judge(index)
       if (item) items.push(item)

@@ -203,6 +203,11 @@ export class KeyIndex extends EntryCursor {
     return this.seek(this.hash(view, start, length), view, start, length)
   }
 
+  /** `find` for the key that another cursor points at. */
+  findSame({ view, keyStart, keyLength }: EntryCursor): boolean {
+    return this.size > 0 && this.find(view, keyStart, keyLength)
+  }
+
   /** Adds the key that `seek` has just missed, with no flags and room for a value. The caller fills in the rest. */
   insert(view: DataView, start: number, length: number, valueLength: number): void {
     this.#allocate(view, start, length, valueLength, 0)

@@ -35,7 +35,7 @@ test("each partition keeps a key's last record, and the winner is in front", () 
       expect(index.value().subarray(0, last.payloadLength).equals(winner.key)).toBe(true)
     }
     for (const key of new Set(writes.map(({ key }) => key))) {
-      last.seek(viewOf(Buffer.of(key)), 0, 1)
+      index.findKey(Buffer.of(key))
       expect(byPartition(last.copies())).toEqual(model[key])
       expect(last.isSplit).toBe(Object.keys(model[key]).length > 1)
     }

@@ -17,7 +17,7 @@ const NO_BYTES: Buffer = Buffer.alloc(0)
 
 /**
  * Each key's last record in each partition, as some bytes that the caller chooses: its payload. Like `index`, this is a
- * cursor: all but `seek` speak of the current key.
+ * cursor: all but `seekOrAdd` speak of the current key.
  *
  * One record is in front: the entry's fields are its own, and the entry's value starts with its payload. In a split key
  * the others follow, and last the length of that payload. They are copies whose `key` carries the payload, since the
@@ -32,15 +32,11 @@ export class LastRecords {
     this.index = new KeyIndex(seed)
   }
 
-  seek(view: DataView, start: number, length: number): boolean {
-    return this.index.find(view, start, length)
-  }
-
   seekOrAdd(view: DataView, start: number, length: number): void {
-    if (!this.seek(view, start, length)) this.add(view, start, length)
+    if (!this.index.find(view, start, length)) this.add(view, start, length)
   }
 
-  /** Adds the key that `seek` has just missed, without a record. */
+  /** Adds the key that the index has just missed, without a record. */
   add(view: DataView, start: number, length: number, payloadLength = 0): void {
     this.index.insert(view, start, length, payloadLength)
     this.index.partition = NOWHERE

@@ -1,4 +1,4 @@
-import { Pacer } from '../../base/async.js'
+import { Pacer, paced } from '../../base/async.js'
 import { describePlace, isKeyfoldError, KeyfoldError } from '../../base/errors.js'
 import type { ResponseOf } from '../../protocol/api.js'
 import * as batch from '../../protocol/batch.js'
@@ -145,12 +145,7 @@ export class Fetched {
   async #visit(visit: (group: RecordGroup) => unknown, whole?: WholeBatches, room?: BatchRoom): Promise<void> {
     if (this.bytes === 0) return
     await prepareCompression(this.#compression)
-    const { pacer } = this.#workspace
-    for (const group of this.#groups(whole, room)) {
-      const pending = visit(group)
-      if (pending instanceof Promise) await pending
-      if (pacer.due) await pacer.rest()
-    }
+    await paced(this.#groups(whole, room), visit, this.#workspace.pacer)
   }
 
   /** For reading batch headers, those of markers and aborted batches too. */

@@ -1,7 +1,6 @@
 import type { Offsets } from '../../client/offsets.js'
 import { type Progress, scan } from '../../client/read/read-topic.js'
 import { RecordGroup } from '../../protocol/records.js'
-import { viewOf } from '../../protocol/wire.js'
 import { LastRecords } from '../../table/last-records.js'
 import type { CopyJob } from '../job.js'
 import { MAX_SURVEYS } from '../limits.js'
@@ -43,7 +42,7 @@ export class Joiner {
     const { index } = tracked
     const group = new RecordGroup()
     for (const key of this.#marked.splice(0)) {
-      if (!tracked.seek(viewOf(key), 0, key.length) || !tracked.isMarked) continue
+      if (!index.findKey(key) || !tracked.isMarked) continue
       tracked.isMarked = false
       // In an entry the payload follows the key, as it does in a record.
       group.buffer = index.buffer
@@ -91,7 +90,7 @@ export class Joiner {
 
   #find({ view, keyStart, keyLength }: RecordGroup, i: number): boolean {
     const tracked = this.#tracked
-    if (!this.#tracksAll) return tracked.index.size > 0 && tracked.seek(view, keyStart[i], keyLength[i])
+    if (!this.#tracksAll) return tracked.index.size > 0 && tracked.index.find(view, keyStart[i], keyLength[i])
     tracked.seekOrAdd(view, keyStart[i], keyLength[i])
     return true
   }

@@ -15,11 +15,11 @@ export class Mender {
   readonly #job: CopyJob
   readonly #writer: CopyWriter
   /** Values in the destination, of whose keys the source has no record left there. */
-  readonly #ghosts: Place[] = []
+  readonly ghosts: Place[] = []
   /** Records of the source that the destination lacks. */
-  readonly #missing: Place[] = []
+  readonly missing: Place[] = []
   /** Keys of which the destination has every value, but lets another record decide. */
-  readonly #outvoted: Place[] = []
+  readonly outvoted: Place[] = []
 
   constructor(job: CopyJob, writer: CopyWriter) {
     this.#job = job
@@ -27,27 +27,15 @@ export class Mender {
   }
 
   get isFull(): boolean {
-    return this.#ghosts.length + this.#missing.length + this.#outvoted.length >= MAX_HELD_KEYS
-  }
-
-  delete(ghost: Place): void {
-    this.#ghosts.push(ghost)
-  }
-
-  copyAgain(record: Place): void {
-    this.#missing.push(record)
-  }
-
-  putLast(winner: Place): void {
-    this.#outvoted.push(winner)
+    return this.ghosts.length + this.missing.length + this.outvoted.length >= MAX_HELD_KEYS
   }
 
   async write(): Promise<void> {
     const { from, source, place, signal } = this.#job
     const writer = this.#writer
-    const ghosts = this.#ghosts.splice(0)
-    const missing = this.#missing.splice(0)
-    const restored = [...missing, ...this.#outvoted.splice(0)]
+    const ghosts = this.ghosts.splice(0)
+    const missing = this.missing.splice(0)
+    const restored = [...missing, ...this.outvoted.splice(0)]
     const keys = [...ghosts, ...restored].map(({ key }) => key)
     const relativesOf = await findRelatives(this.#job, keys, sourceOffsets(writer.checkpoint))
     const isRepair = writer.checkpoint.positions.some(({ doubt }) => doubt)

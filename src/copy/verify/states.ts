@@ -65,7 +65,7 @@ export class FingerprintedState extends LastRecords {
       const start = byFamily ? 0 : keyStart[i]
       const length = byFamily ? view.byteLength : keyLength[i]
       if (!(isWhole || keys.covers(view, start, length))) continue
-      if (!(byFamily ? this.seek(view, start, length) : this.index.seek(hashes[i], view, start, length))) {
+      if (!this.index.seek(byFamily ? this.index.hash(view, start, length) : hashes[i], view, start, length)) {
         this.add(view, start, length, FINGERPRINT_BYTES)
         this.bytes += length + ENTRY_OVERHEAD_BYTES
       }

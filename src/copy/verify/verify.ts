@@ -63,17 +63,15 @@ class Judge {
     if (!this.#job.config.compact && !this.#isSourceTrimmed && !this.#isDestinationTrimmed) {
       this.verdict.hasOtherRecords ||= source.recordCount !== copy.recordCount || source.recordSum !== copy.recordSum
     }
-    const follow = (state: FingerprintedState, { index }: FingerprintedState): boolean =>
-      state.seek(index.view, index.keyStart, index.keyLength)
     let shared = 0
     await source.forEach(() => {
-      const isShared = follow(copy, source)
+      const isShared = copy.index.findSame(source.index)
       if (isShared) shared++
       this.#judge(source, isShared ? copy : undefined)
     })
     if (shared === copy.index.size) return
     await copy.forEach(() => {
-      if (!follow(source, copy)) this.#judge(undefined, copy)
+      if (!source.index.findSame(copy.index)) this.#judge(undefined, copy)
     })
   }
 
@@ -108,8 +106,8 @@ class Judge {
       const { partition, offset, timestamp } = index
       // A family gets an empty frame, or its own start might be taken for one.
       const frame = Buffer.alloc(this.recheck === 'family' ? HEADER_BYTES : 0)
-      const cure = this.recheck ? 'putLast' : source ? 'copyAgain' : 'delete'
-      this.#mender?.[cure]({ key: Buffer.concat([frame, key]), partition, offset, timestamp })
+      const list = this.recheck ? 'outvoted' : source ? 'missing' : 'ghosts'
+      this.#mender?.[list].push({ key: Buffer.concat([frame, key]), partition, offset, timestamp })
     } else if (!copy) this.lacksTombstone = true
     else if (source?.isLive && !this.recheck) {
       verdict.verifiedKeys++

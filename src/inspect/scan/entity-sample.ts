@@ -44,7 +44,7 @@ export class EntitySample {
     if (!this.#chosen) return undefined
     const { scale, histories } = this.#sample.result()
     const current = histories.filter(
-      ({ key, versions }) => tally.seek(key) && !tally.isSplit && tally.index.offset === versions[0].offset,
+      ({ key, versions }) => tally.index.findKey(key) && !tally.isSplit && tally.index.offset === versions[0].offset,
     )
     // Both keys of a pair have to be in the tally's sample.
     return { field: this.#chosen.field, scale: scale * tally.scale ** 2, histories: current }

@@ -17,7 +17,7 @@ test('a key has its last record in each partition, in whatever order the partiti
       model.set(key, copies.set(partition, { offset, timestamp, note }))
     }
     for (const [key, copies] of model) {
-      expect(tally.seek(Buffer.from(`key-${key}`))).toBe(true)
+      expect(tally.index.findKey(Buffer.from(`key-${key}`))).toBe(true)
       expect(tally.records).toBe(writes.filter((write) => write.key === key).length)
       expect(tally.copies().length).toBe(copies.size)
       const found = tally

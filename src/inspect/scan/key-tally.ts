@@ -150,10 +150,6 @@ export class KeyTally {
     return paced(this.index.scan(visit), () => signal?.throwIfAborted(), this.#pace)
   }
 
-  seek(key: Buffer): boolean {
-    return this.index.find(viewOf(key), 0, key.length)
-  }
-
   /** The hottest of `held`, which are keys of the sample, and of the keys outside it. The hottest first. */
   hottest(held: readonly CountedKey[]): CountedKey[] {
     const sorted = [...held, ...(this.#sketch?.list() ?? [])].sort(
