@@ -30,10 +30,8 @@ export async function diff(
   for await (const { states } of statesInShares(sources, options)) {
     const [a, b] = states
     const [knowsA, knowsB] = states.map((state) => state.knowing())
-    let inBoth = 0
     const judge = (index: KeyIndex): KeyDifference | undefined => {
       const plain = index === a.store.index ? comparePlain(index, b.store.index) : undefined
-      if (plain) inBoth++
       if (plain === 'same' || (plain && !listing.isOpen)) return void counts[plain]++
       const identity = index.key()
       const before = a.store.get(identity) as StoredValue | undefined
@@ -50,9 +48,8 @@ export async function diff(
         after: after && (detach(after) as StoredValue),
       }
     }
-    const isCovered = (index: KeyIndex): boolean => index === b.store.index && inBoth === index.size
     const indexes = [a.store.index, b.store.index, a.unknown, b.unknown]
-    for await (const items of judgeUnion(indexes, judge, isCovered)) await listing.add(items)
+    for await (const items of judgeUnion(indexes, judge)) await listing.add(items)
     mayLackKeys ||= a.mayLackKeys || b.mayLackKeys
   }
   const isSame = counts.added + counts.removed + counts.changed + counts.unknown === 0 && !mayLackKeys

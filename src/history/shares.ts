@@ -72,19 +72,14 @@ export class KeyCollector<Item> {
   }
 }
 
-/**
- * Points an index at each key that any of them has, once, and gives what `judge` makes of it, a few hundred at a time.
- * `isCovered` spares the walk of an index whose keys are known to be in earlier ones.
- */
+/** Points an index at each key that any of them has, once, and gives what `judge` makes of it, a few hundred at a time. */
 export async function* judgeUnion<Item>(
   indexes: KeyIndex[],
   judge: (index: KeyIndex) => Item | undefined,
-  isCovered?: (index: KeyIndex) => boolean,
 ): AsyncGenerator<Item[]> {
   const pacer = new Pacer()
   const items: Item[] = []
   for (const [at, index] of indexes.entries()) {
-    if (isCovered?.(index)) continue
     const earlier = indexes.slice(0, at)
     const isJudged = (other: KeyIndex): boolean => other.findSame(index)
     const visit = (): void => {
