@@ -288,3 +288,20 @@ describe('retention', () => {
     expect([deleting.log.logStartOffset, compacting.log.logStartOffset]).toEqual([1, 0])
   })
 })
+
+test('a clean on demand reports what it removed, however often the broker looks for work meanwhile', async () => {
+  using dir = tempDir('cleaner')
+  const t = await testLog(compact, { dir: dir.path })
+  for (const record of ['fig=1', 'fig=2', 'fig=3']) await t.write([record])
+  let isDone = false
+  const poll = () => {
+    t.log.upkeep.poll()
+    if (!isDone) setImmediate(poll)
+  }
+  setImmediate(poll)
+  const report = await t.log.compact().finally(() => {
+    isDone = true
+  })
+  await t.store.close()
+  expect(report.recordsRemoved).toBe(2)
+})

@@ -57,7 +57,8 @@ export class Upkeep {
 
   /** Rolls, and cleans whatever may be cleaned. */
   async compact(): Promise<Removed & { bytesBefore: number }> {
-    await this.#parts.appender.roll()
+    // As a job, or `poll` could see the closed segment first, and its clean would leave this one nothing to report.
+    await this.#jobs.run(() => this.#parts.appender.roll())
     return this.#clean(true)
   }
 
