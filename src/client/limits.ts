@@ -59,7 +59,7 @@ export const BACKLOG_PAUSE_BYTES = 16 * MiB
 /** Past this, writes that nobody awaits are refused. */
 export const MAX_BACKLOG_BYTES = 512 * MiB
 
-/** So are writes past one for this much of the heap's limit. A waiting write takes under half of that. */
+/** So are writes past one for this much of the heap's limit. A waiting write takes about half of that. */
 export const HEAP_BYTES_PER_WRITE = 4096
 
 /** How long `close` waits for the cluster. Kubernetes kills a process 30 seconds after asking it to stop. */

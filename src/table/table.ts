@@ -3,7 +3,6 @@ import { isKeyfoldError } from '../base/errors.js'
 import { between, checkOptions, invalidOption, type Rules, rule } from '../base/options.js'
 import { type CloseOptions, closeDeadline } from '../client/closing.js'
 import type { TopicMetadata } from '../client/cluster.js'
-import { Backlog } from '../client/write/backlog.js'
 import { encodeHeaders, type Headers, type WriteResult } from '../client/write/producer.js'
 import type { RecordHeader } from '../protocol/records.js'
 import type { Work } from './conditional/call.js'
@@ -55,7 +54,6 @@ export class Table<
   I extends string = string,
 > extends ReadonlyTable<K, V, Sync, I> {
   readonly #queue: WriteQueue
-  readonly #backlog = new Backlog()
   readonly #turns = new Turns()
 
   /** @internal */
@@ -120,13 +118,13 @@ export class Table<
   }
 
   /** @internal For a tool, to which a durable write is done even if the table doesn't show it yet. */
-  writeDurably(...write: [Buffer, Buffer | null, WriteOptions, RecordHeader[]?]): Promise<WriteResult> {
+  async writeDurably(...write: [Buffer, Buffer | null, WriteOptions, RecordHeader[]?]): Promise<WriteResult> {
     return this.#write(...write).catch((error) =>
       isKeyfoldError(error, 'NOT_YET_VISIBLE') ? (error.details as unknown as WriteResult) : Promise.reject(error),
     )
   }
 
-  async #write(
+  #write(
     key: Buffer,
     value: Buffer | null,
     options: WriteOptions = {},
@@ -136,22 +134,16 @@ export class Table<
     const bytes = key.length + (value?.length ?? 0)
     const conditions = conditionCount(options)
     if (conditions > 1) throw invalidOption('ifAbsent, ifOffset and ifEntry exclude each other.', 'Give one of them.')
-    const ref = keyRef(this.participant, key)
     if (conditions === 0) {
-      const write = { key, identity: ref.identity, value, headers, signal }
-      this.#backlog.admit(bytes)
-      try {
-        return await this.#turns.run(ref.id, false, signal, () => this.#queue.write(write))
-      } finally {
-        this.#backlog.release(bytes)
-      }
+      const write = { key, identity: this.participant.decoder.identity(key), value, headers, signal }
+      return this.#turns.run(write.identity, false, bytes, signal, this.#queue.write.bind(this.#queue, write))
     }
+    const ref = keyRef(this.participant, key)
     const topicId = this.#queue.writer.topic.id
-    const { place } = await this.#conditional(ref, bytes, signal, (draft) => {
+    return this.#conditional(ref, bytes, signal, (draft) => {
       checkConditions(draft, ref, { ifAbsent, ifOffset, ifEntry }, topicId)
       draft.write(ref, value, headers)
-    })
-    return place as WriteResult
+    }).then(({ place }) => place as WriteResult)
   }
 
   /** @internal Waits until writing is safe. Bulk loads then use the writer directly. */
@@ -160,19 +152,14 @@ export class Table<
     return this.#queue.writer
   }
 
-  async #conditional<T>(
+  #conditional<T>(
     ref: KeyRef,
     bytes: number,
     signal: AbortSignal | undefined,
     work: Work<T>,
   ): Promise<{ value: T; place?: WriteResult }> {
-    this.#backlog.admit(bytes)
-    try {
-      return await this.#turns.run(ref.id, true, signal, () =>
-        Committer.of(this.supervisor.cluster).run(work, signal, ref),
-      )
-    } finally {
-      this.#backlog.release(bytes)
-    }
+    return this.#turns.run(ref.identity, true, bytes, signal, () =>
+      Committer.of(this.supervisor.cluster).run(work, signal, ref),
+    )
   }
 }
