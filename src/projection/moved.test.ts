@@ -4,14 +4,15 @@ import { change, truncate } from '../../test/support/change-log.js'
 import { stateOf, writeRecords } from '../../test/support/projection.js'
 import { startTestBroker } from '../testing/index.js'
 
-async function moving(logic, policy = 'compact') {
+async function moving(logic, policy = 'compact', partitions = 1) {
   const broker = await startTestBroker({ alignTimestamps: false })
   const kf = await broker.connect()
-  await kf.topics.create('old', { policy, partitions: 1, config: { 'retention.ms': -1, 'retention.bytes': 2 ** 30 } })
+  await kf.topics.create('old', { policy, partitions, config: { 'retention.ms': -1, 'retention.bytes': 2 ** 30 } })
   const job = { from: 'old', to: 'state', follow: false, ...logic }
   return {
     broker,
     kf,
+    job,
     async project(...records) {
       await writeRecords(kf, job.from, records)
       await (await kf.project(job)).done
@@ -64,6 +65,17 @@ it.concurrent('a partition that is added before the first run on the new topic i
   await env.move(2)
   await env.kf.topics.addPartitions('new', 3)
   expect(await env.project({ ...at(2000, 'a', 10), partition: 2 })).toMatchObject({ a: 11, b: 1 })
+})
+
+it.concurrent('instances do not share a moved source that has grown back to the partitions of the destination', async () => {
+  await using env = await moving({ map: ({ value }) => ({ value }) }, 'compact', 3)
+  await env.project(...each(1000, 1))
+  await env.move(2)
+  await env.kf.topics.addPartitions('new', 3, { force: true })
+  const instances = await Promise.all([1, 2, 3].map(() => env.kf.project({ ...env.job, follow: true })))
+  await Promise.all(instances.map((instance) => instance.caughtUp()))
+  const owned = instances.map(({ status }) => status.partitions.length).sort()
+  expect([owned, sumOf(await stateOf(env.kf, 'state')), await env.differing()]).toEqual([[0, 0, 3], 6, 0])
 })
 
 it.concurrent('claims that the new layout parts are ordered by their timestamps', async () => {

@@ -45,8 +45,9 @@ export const isBookmark = (metadata: string): boolean => metadata.startsWith('{"
 export function movedBookmark(group: string, metadata: string, count: number, note: string): string | undefined {
   const { format, kind, layout, targetId, targetPartitions, ledgerId, isOwing, position } = decodeFacts(group, metadata)
   if (decodePosition(position ?? '', 0)?.doubt) return undefined
-  const facts = { kind, layout, sourcePartitions: count, targetId, targetPartitions, ledgerId, isOwing }
-  return JSON.stringify({ keyfold: format, ...facts, note })
+  const facts = { kind, sourcePartitions: count, targetId, targetPartitions, ledgerId, isOwing }
+  // Its keys are no longer in the partitions of their results, even if the two counts come to agree.
+  return JSON.stringify({ keyfold: format, ...facts, layout: layout === 'shared' ? 'leaving' : layout, note })
 }
 
 /** Whether it is from `movedBookmark`, so that the ledger's partitions and offsets are those of another topic. */
