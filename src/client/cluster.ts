@@ -18,7 +18,14 @@ import {
   partitionGone,
   topicNotFound,
 } from './faults.js'
-import { FETCH_BYTES, LINK_BYTES_PER_MS, MAX_FETCH_BYTES, METADATA_MAX_AGE_MS, RETRY_FOR_MS } from './limits.js'
+import {
+  FETCH_BYTES,
+  LINK_BYTES_PER_MS,
+  MAX_COORDINATORS,
+  MAX_FETCH_BYTES,
+  METADATA_MAX_AGE_MS,
+  RETRY_FOR_MS,
+} from './limits.js'
 import { Channel } from './net/channel.js'
 import type { Connection } from './net/connection.js'
 import type { ConnectionOptions } from './net/options.js'
@@ -295,6 +302,7 @@ export class Cluster {
     const known = this.#coordinators.get(name)
     if (known && !refresh) return known
     const found = check(await this.request(FindCoordinator, { key, keyType }), `find the coordinator of "${key}"`)
+    if (this.#coordinators.size >= MAX_COORDINATORS) this.#coordinators.clear()
     this.#coordinators.set(name, found)
     return found
   }

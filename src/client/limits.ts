@@ -71,5 +71,8 @@ export const STICKY_BYTES = 16_384
 /** How old a topic's partition count may be when a producer places a key. */
 export const METADATA_MAX_AGE_MS = 5_000
 
+/** Groups and transactional ids whose coordinator a connection remembers. */
+export const MAX_COORDINATORS = 10_000
+
 /** How long `compact` waits for its answer. A terabyte takes hours on a slow disk; TCP notices a dead broker. */
 export const COMPACT_TIMEOUT_MS = 24 * 3_600_000
