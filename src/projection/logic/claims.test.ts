@@ -11,8 +11,10 @@ async function claiming(policy = 'compact', options = {}) {
   const map = ({ key, value }) => ({ key: value, value: key })
   const job = { from: 'source', to: 'state', follow: false, map, ...options }
   const start = broker.clock.now() - 10_000
+  let following
   return {
     broker,
+    job,
     kf,
     async project(...records) {
       const raw = records.map(([key, to, partition, ms]) => ({
@@ -22,7 +24,8 @@ async function claiming(policy = 'compact', options = {}) {
         timestamp: start + ms,
       }))
       await writeRecords(kf, 'source', raw)
-      await (await kf.project(job)).done
+      if (job.follow) following ??= await kf.project(job)
+      await (following ? following.caughtUp() : (await kf.project(job)).done)
       return stateOf(kf, 'state')
     },
     differing: async () => (await kf.verifyProjection(job)).differing,
@@ -49,24 +52,58 @@ describe.concurrent('a claim that a later one of its partition hides', () => {
   })
 })
 
-it.concurrent.each([1, 2, 3, 4])("the newest of each partition's last claims wins (seed %i)", async (seed) => {
-  await using env = await claiming()
-  const random = seeded(seed)
-  const live = new Map()
-  for (let round = 0; round < 8; round++) {
-    const records = Array.from({ length: 8 }, (_, n) => {
-      const id = random(9)
-      return [`k${id}`, [null, 'g', 'g', 'h'][random(4)], id % 3, 64 * random(100) + 8 * round + n]
-    })
-    for (const record of records) {
-      live.delete(record[0])
-      if (record[1]) live.set(record[0], record)
+describe.concurrent.each([
+  ['restarts', false],
+  ['follows', true],
+])('a projection that %s', (_, follow) => {
+  it.each([1, 2, 3, 4])("gives the newest of each partition's last claims (seed %i)", async (seed) => {
+    await using env = await claiming('compact', { follow })
+    const random = seeded(seed)
+    const live = new Map()
+    for (let round = 0; round < 8; round++) {
+      const records = Array.from({ length: 8 }, (_, n) => {
+        const id = random(9)
+        // Two of the source keys may keep their names.
+        const key = ['g', 'h'][id] ?? `k${id}`
+        return [key, [null, 'g', 'g', 'h'][random(4)], id % 3, 64 * random(100) + 8 * round + n]
+      })
+      for (const record of records) {
+        live.delete(record[0])
+        if (record[1]) live.set(record[0], record)
+      }
+      const lasts = new Map([...live.values()].map((record) => [`${record[1]} ${record[2]}`, record]))
+      const byTime = [...lasts.values()].sort((a, b) => a[3] - b[3])
+      expect(await env.project(...records)).toEqual(Object.fromEntries(byTime.map(([key, to]) => [to, key])))
     }
-    const lasts = new Map([...live.values()].map((record) => [`${record[1]} ${record[2]}`, record]))
-    const byTime = [...lasts.values()].sort((a, b) => a[3] - b[3])
-    expect(await env.project(...records)).toEqual(Object.fromEntries(byTime.map(([key, to]) => [to, key])))
-  }
-  expect(await env.differing()).toBe(0)
+    expect(await env.differing()).toBe(0)
+  })
+
+  it.each([
+    ['an older claim', 1, 'g'],
+    ['a newer claim', 9, 'a'],
+  ])('weighs a key that kept its name against %s', async (_, ms, winner) => {
+    await using env = await claiming('compact', { follow })
+    await env.project(['g', 'g', 0, 5])
+    expect([await env.project(['a', 'g', 1, ms]), await env.differing()]).toEqual([{ g: winner }, 0])
+    expect(await env.project([winner, null, winner === 'g' ? 0 : 1, 10])).toEqual({ g: winner === 'g' ? 'a' : 'g' })
+  })
+})
+
+it.concurrent('one repair finds the places of all keys that kept their names in an earlier run', async () => {
+  const seen = []
+  const map = ({ key, value }) => seen.push(key) && { key: value, value: key }
+  await using env = await claiming('compact', { map })
+  await env.project(['g', 'g', 0, 5], ['h', 'h', 0, 6], ['other', 'other', 0, 7])
+  env.job.follow = true
+  await env.project(['a', 'g', 1, 1])
+  seen.length = 0
+  expect([await env.project(['b', 'h', 1, 2]), seen]).toEqual([{ g: 'g', h: 'h', other: 'other' }, ['b']])
+})
+
+it.concurrent('an event that claims the name a key has left does not disturb the claim of that key', async () => {
+  await using env = await claiming('delete')
+  expect(await env.project(['g', 'g', 0, 1], ['g', 'h', 0, 2], ['a', 'g', 0, 3])).toEqual({ g: 'a', h: 'g' })
+  expect(await env.project(['g', null, 0, 4])).toEqual({ g: 'a' })
 })
 
 it.concurrent('with keepExpired, the claim of an expired key wins again when the newer one goes', async () => {

@@ -2,16 +2,16 @@ import { KeyMap } from '../../keys/key-map.js'
 import { MemorySortedSet } from '../../keys/sorted-set.js'
 import { viewOf } from '../../protocol/wire.js'
 import { decodeCopies } from '../../table/copies.js'
-import type { State } from '../run/state.js'
+import type { SourcePosition, State } from '../run/state.js'
 import type { Stores } from './logic.js'
 import {
+  hasPlace,
   isNewer,
   LONG_AGO,
   nameOf,
   outranks,
   type Share,
   Shares,
-  type SourcePosition,
   sourceKeyOf,
   unclaimedName,
 } from './shares.js'
@@ -38,16 +38,16 @@ function loserOf(key: Buffer, partition: number, offset = 0, name?: Buffer): Buf
 export class Claims {
   readonly shares: Shares
   readonly #state: State
-  readonly #ledger: State
+  readonly #stores: Stores
   readonly #identityOf: (key: Buffer) => Buffer
   /** By destination key: the name of the claim whose value it has. */
   readonly #winners = new KeyMap()
   readonly #losers = new MemorySortedSet()
 
-  constructor({ state, ledger }: Stores, identityOf: (sourceKey: Buffer) => Buffer) {
-    this.shares = new Shares(ledger)
-    this.#state = state
-    this.#ledger = ledger
+  constructor(stores: Stores, identityOf: (sourceKey: Buffer) => Buffer) {
+    this.shares = new Shares(stores.ledger)
+    this.#state = stores.state
+    this.#stores = stores
     this.#identityOf = identityOf
   }
 
@@ -135,7 +135,11 @@ export class Claims {
     const value = stored ? Buffer.from(stored) : null
     if (found) return { name: Buffer.from(found), share: { ...(this.shares.get(Buffer.from(found)) as Share), value } }
     const name = nameOf(this.#identityOf(key))
-    return value && !claimant?.equals(name) ? { name, share: { ...LONG_AGO, key, value } } : undefined
+    if (!value || claimant?.equals(name)) return undefined
+    const share = { ...(this.#state.place ?? LONG_AGO), key, value }
+    if (!hasPlace(share)) this.#stores.callForRepair?.()
+    // On a source of events, that source key may have gone on to another key since.
+    return { name: this.shares.get(name) ? unclaimedName(key) : name, share }
   }
 
   #demote(name: Buffer, share: Share): void {
@@ -185,11 +189,12 @@ export class Claims {
   /** Format 1 has `s` + source key for its destination key, and `d` + destination key for its claims, newest first. */
   async #upgrade(): Promise<void> {
     const old: [Buffer, Buffer][] = []
-    await this.#ledger.scan((name, value) => {
+    const { ledger } = this.#stores
+    await ledger.scan((name, value) => {
       if (name[0] === 0x73 || name[0] === 0x64) old.push([Buffer.from(name), Buffer.from(value)])
     })
     for (const [name, encoded] of old) {
-      this.#ledger.set(name, null)
+      ledger.set(name, null)
       if (name[0] !== 0x64) continue
       const key = name.subarray(1)
       for (const [rank, claim] of decodeCopies(key, encoded).entries()) {

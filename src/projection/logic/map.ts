@@ -1,4 +1,5 @@
 import { identityOf } from '../../table/key-rules.js'
+import type { SourcePosition } from '../run/state.js'
 import type { MapOptions } from '../types.js'
 import { Claims } from './claims.js'
 import { isForeign } from './fold.js'
@@ -39,9 +40,9 @@ function openMap(map: MapFunction, codecs: UserCodecs, stores: Stores, readsStat
     const { key, value } = given
     const isKept = sourceKey?.equals(key) === true
     if (isShared && (!isKept || isForeign(stores, key, partition))) return 'needs-one-owner'
-    if (isKept && claims.shares.isEmpty) return keep(key, value)
-    const identity = sourceKey && identify(sourceKey)
     const place = placeOf(cursor)
+    if (isKept && claims.shares.isEmpty) return keep(key, value, place)
+    const identity = sourceKey && identify(sourceKey)
     // A claim that loses is kept with its value.
     const bytes = key.length + (value === null ? 0 : Buffer.byteLength(value))
     state.checkFits(bytes)
@@ -50,7 +51,7 @@ function openMap(map: MapFunction, codecs: UserCodecs, stores: Stores, readsStat
     const name = identity ? nameOf(identity) : undefined
     let held = name && claims.shares.get(name)
     if (held && readsState && !replaces(cursor, held)) return 'done'
-    if (isKept && !held && !claims.isClaimed(key)) return keep(key, value)
+    if (isKept && !held && !claims.isClaimed(key)) return keep(key, value, place)
     if (!held?.key.equals(key)) {
       if (readsState) retract(cursor)
       else if (name && held) claims.abandon(name, held)
@@ -71,8 +72,8 @@ function openMap(map: MapFunction, codecs: UserCodecs, stores: Stores, readsStat
     if (held && isFrom(held, cursor)) return true
     const given = unlessFailing(() => mapped(cursor))
     if (!given && !readsState) return true
-    if (held && hasPlace(held)) return false
-    // A key that is kept has no place, so only its value shows which record it is from.
+    if (held && (hasPlace(held) || stores.callForRepair)) return false
+    // A key that is kept may have no place, so only its value shows which record it is from.
     const key = keptUnder(cursor)
     const kept = held?.value ?? (held || !claims.isClaimed(key) ? state.get(key) : undefined)
     if (!given) return !kept
@@ -81,8 +82,12 @@ function openMap(map: MapFunction, codecs: UserCodecs, stores: Stores, readsStat
   }
 
   async function dropMissing(isGone: IsGone): Promise<void> {
+    // The scan has the state pointing at the key. With its place, a later claim on it needs no repair.
+    const learn = (last: SourcePosition): void => {
+      if (readsState) state.place = last
+    }
     await state.scan((key) => {
-      if (!claims.isClaimed(key) && isGone(identify(key))) state.set(key, null)
+      if (!claims.isClaimed(key) && isGone(identify(key), undefined, learn)) state.set(key, null)
     })
     claims.retractAll(await claims.shares.findGone(isGone))
   }
@@ -112,8 +117,9 @@ function openMap(map: MapFunction, codecs: UserCodecs, stores: Stores, readsStat
   }
 
   /** A record that keeps its key needs no claim, unless another key has one on it. */
-  function keep(key: Buffer, value: Buffer | string | null): Outcome {
+  function keep(key: Buffer, value: Buffer | string | null, place: SourcePosition): Outcome {
     state.set(key, value)
+    if (value !== null) state.place = place
     return 'done'
   }
 

@@ -1,13 +1,8 @@
 // What each source key has given to the destination, so that it can be taken back. `groupBy` and a `map` that changes
 // keys both keep this in the ledger, one record for each source key.
 import { viewOf } from '../../protocol/wire.js'
-import type { State } from '../run/state.js'
-import type { Applied, Cursor, IsGone } from './logic.js'
-
-/** Of a source record. */
-export interface SourcePosition extends Applied {
-  timestamp: number
-}
+import type { SourcePosition, State } from '../run/state.js'
+import type { Cursor, IsGone } from './logic.js'
 
 export interface Share extends SourcePosition {
   /** In the destination. */
@@ -37,7 +32,7 @@ export const nameOf = (sourceKey: Buffer): Buffer => prefixed(CLAIMED, sourceKey
 export const unclaimedName = (destinationKey: Buffer): Buffer => prefixed(UNCLAIMED, destinationKey)
 export const sourceKeyOf = (name: Buffer): Buffer | undefined => (name[0] === CLAIMED ? name.subarray(1) : undefined)
 
-/** For a value that its source key gave while it kept its key, which needs no claim. It loses to any other. */
+/** For a value that its source key gave in an earlier run while it kept its key, which needs no claim. It loses to any other. */
 export const LONG_AGO: SourcePosition = { partition: 0xfffe, offset: 0, timestamp: Number.NEGATIVE_INFINITY }
 
 /** For a record of a former source. It loses to any of the present one. Its timestamp stands in for its offset. */

@@ -110,7 +110,7 @@ async function relayRecords(
   const { partitions, isShared } = plan
   const { output, stores, ledgerId, since, isMoved, positions: saved } = restored
   const { state, ledger } = stores
-  const applier = logic.open(stores)
+  const applier = logic.open({ ...stores, callForRepair: job.followsState ? () => source.suspectAll() : undefined })
   const processor = new Processor(job, applier)
   const { repairable } = applier
   let repair: SourceKeys | undefined

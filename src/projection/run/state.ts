@@ -9,6 +9,12 @@ const DELETED = 1
 const UNWRITTEN = 2
 const CHANGED = 4
 
+/** Added to an offset of the source. A restored entry has the destination's. */
+const PLACED = 2 ** 47
+
+/** Of a source record. */
+export type SourcePosition = Pick<KeyIndex, 'partition' | 'offset' | 'timestamp'>
+
 /** A changed key is noted as its hash, its length and its bytes. */
 const NOTE_BYTES = 8
 
@@ -80,6 +86,18 @@ export class State {
   /** Where the value that `seek` found lies. After changing its bytes there, call `noteChange`. */
   get entry(): Pick<KeyIndex, 'view' | 'valueStart' | 'valueLength'> {
     return this.#index
+  }
+
+  /** Of the record that gave the value which `seek` found. Set it after each `write` of that key. It is not saved. */
+  get place(): SourcePosition | undefined {
+    const { partition, offset, timestamp } = this.#index
+    return offset < PLACED ? undefined : { partition, offset: offset - PLACED, timestamp }
+  }
+
+  set place({ partition, offset, timestamp }: SourcePosition) {
+    this.#index.partition = partition
+    this.#index.offset = offset + PLACED
+    this.#index.timestamp = timestamp
   }
 
   noteChange(): void {
