@@ -57,7 +57,7 @@ describe.concurrent.each([
   ['follows', true],
 ])('a projection that %s', (_, follow) => {
   it.each([1, 2, 3, 4])("gives the newest of each partition's last claims (seed %i)", async (seed) => {
-    await using env = await claiming('compact', { follow })
+    await using env = await claiming('compact', { follow, keepExpired: seed % 2 === 0 })
     const random = seeded(seed)
     const live = new Map()
     for (let round = 0; round < 8; round++) {
@@ -79,17 +79,19 @@ describe.concurrent.each([
   })
 
   it.each([
-    ['an older claim', 1, 'g'],
-    ['a newer claim', 9, 'a'],
-  ])('weighs a key that kept its name against %s', async (_, ms, winner) => {
-    await using env = await claiming('compact', { follow })
+    ['an older claim', 'compact', {}, 1, 'g'],
+    ['an older claim, with keepExpired', 'compact,delete', { keepExpired: true }, 1, 'g'],
+    ['an older event', 'delete', {}, 1, 'g'],
+    ['a newer claim', 'compact', {}, 9, 'a'],
+  ])('weighs a key that kept its name against %s', async (_, policy, options, ms, winner) => {
+    await using env = await claiming(policy, { follow, ...options })
     await env.project(['g', 'g', 0, 5])
     expect([await env.project(['a', 'g', 1, ms]), await env.differing()]).toEqual([{ g: winner }, 0])
     expect(await env.project([winner, null, winner === 'g' ? 0 : 1, 10])).toEqual({ g: winner === 'g' ? 'a' : 'g' })
   })
 })
 
-it.concurrent('one repair finds the places of all keys that kept their names in an earlier run', async () => {
+it.concurrent('one read finds the places of all keys that kept their names in an earlier run', async () => {
   const seen = []
   const map = ({ key, value }) => seen.push(key) && { key: value, value: key }
   await using env = await claiming('compact', { map })
@@ -98,6 +100,16 @@ it.concurrent('one repair finds the places of all keys that kept their names in 
   await env.project(['a', 'g', 1, 1])
   seen.length = 0
   expect([await env.project(['b', 'h', 1, 2]), seen]).toEqual([{ g: 'g', h: 'h', other: 'other' }, ['b']])
+})
+
+it.concurrent.each([
+  ['stays deleted', [], {}],
+  ['gives way once a tombstone has taken that back', [['g', null, 0, 6]], { g: 'a' }],
+])('a key that kept its name and was deleted by the map, ahead of an older claim, %s', async (_, more, state) => {
+  const map = ({ key, value }) => (value === 'gone' ? { value: null } : { key: value, value: key })
+  await using env = await claiming('delete', { map })
+  await env.project(['g', 'g', 0, 0], ['g', 'gone', 0, 5], ...more)
+  expect([await env.project(['a', 'g', 1, 1]), await env.differing()]).toEqual([state, 0])
 })
 
 it.concurrent('an event that claims the name a key has left does not disturb the claim of that key', async () => {

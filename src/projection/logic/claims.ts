@@ -19,6 +19,9 @@ import {
 /** Partition and offset. */
 const PLACE_BYTES = 2 + 6
 
+export const bytesOf = (value: Buffer | string | null): Buffer | null =>
+  typeof value === 'string' ? Buffer.from(value) : value
+
 /** Sorts a key's losing claims together, and among them by partition and offset. */
 function loserOf(key: Buffer, partition: number, offset = 0, name?: Buffer): Buffer {
   const member = Buffer.allocUnsafe(4 + key.length + PLACE_BYTES + (name?.length ?? 0))
@@ -36,18 +39,20 @@ function loserOf(key: Buffer, partition: number, offset = 0, name?: Buffer): Buf
  * of partitions doesn't matter.
  */
 export class Claims {
+  /** The time of the first claim that may have met a kept key whose place is unknown. */
+  blindSinceMs: number | undefined
   readonly shares: Shares
   readonly #state: State
-  readonly #stores: Stores
+  readonly #ledger: State
   readonly #identityOf: (key: Buffer) => Buffer
   /** By destination key: the name of the claim whose value it has. */
   readonly #winners = new KeyMap()
   readonly #losers = new MemorySortedSet()
 
-  constructor(stores: Stores, identityOf: (sourceKey: Buffer) => Buffer) {
-    this.shares = new Shares(stores.ledger)
-    this.#state = stores.state
-    this.#stores = stores
+  constructor({ state, ledger }: Stores, identityOf: (sourceKey: Buffer) => Buffer) {
+    this.shares = new Shares(ledger)
+    this.#state = state
+    this.#ledger = ledger
     this.#identityOf = identityOf
   }
 
@@ -62,6 +67,12 @@ export class Claims {
 
   isClaimed(key: Buffer): boolean {
     return this.#winners.size > 0 && this.#winners.get(key) !== undefined
+  }
+
+  /** Whether the source key of that name, whose claim is `held`, gives this value. Leaves the state at an unclaimed key. */
+  isKeptAs(key: Buffer, held: Share | undefined, value: Buffer | null): boolean {
+    const kept = held?.value ?? (held || !this.isClaimed(key) ? this.#state.get(key) : undefined)
+    return value ? kept?.equals(value) === true : !kept
   }
 
   /** The usual case of `add`: the source key's claim had won this key, and still does. False if that is not plain. */
@@ -80,11 +91,13 @@ export class Claims {
     place: SourcePosition,
     isAgain: boolean,
   ): void {
-    const bytes = typeof value === 'string' ? Buffer.from(value) : value
-    const claim: Share = { ...place, key, value: bytes }
+    const claim: Share = { ...place, key, value: bytesOf(value) }
     const wasWinner = held !== undefined && held.value === undefined
+    // A kept key that was deleted has left nothing to meet.
+    if (this.shares.isEmpty) this.blindSinceMs ??= place.timestamp
     if (name && held) this.#withdraw(name, held)
     const rival = wasWinner ? undefined : this.#winnerOf(key, name)
+    if (rival && !hasPlace(rival.share)) this.blindSinceMs ??= place.timestamp
     const former = wasWinner ? held : rival?.share
     // A claim that comes again may lie behind another in its partition. One that leaves a partition uncovers another.
     const isClearWin = !former || (outranks(claim, former) && !isAgain && (held ?? place).partition === place.partition)
@@ -137,7 +150,6 @@ export class Claims {
     const name = nameOf(this.#identityOf(key))
     if (!value || claimant?.equals(name)) return undefined
     const share = { ...(this.#state.place ?? LONG_AGO), key, value }
-    if (!hasPlace(share)) this.#stores.callForRepair?.()
     // On a source of events, that source key may have gone on to another key since.
     return { name: this.shares.get(name) ? unclaimedName(key) : name, share }
   }
@@ -189,12 +201,11 @@ export class Claims {
   /** Format 1 has `s` + source key for its destination key, and `d` + destination key for its claims, newest first. */
   async #upgrade(): Promise<void> {
     const old: [Buffer, Buffer][] = []
-    const { ledger } = this.#stores
-    await ledger.scan((name, value) => {
+    await this.#ledger.scan((name, value) => {
       if (name[0] === 0x73 || name[0] === 0x64) old.push([Buffer.from(name), Buffer.from(value)])
     })
     for (const [name, encoded] of old) {
-      ledger.set(name, null)
+      this.#ledger.set(name, null)
       if (name[0] !== 0x64) continue
       const key = name.subarray(1)
       for (const [rank, claim] of decodeCopies(key, encoded).entries()) {

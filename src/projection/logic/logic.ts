@@ -2,7 +2,7 @@
 import type { Cursor, HasPassed } from '../../client/follow/merge.js'
 import type { Codec } from '../../codecs/codec.js'
 import type { RecordGroup } from '../../protocol/records.js'
-import type { SourcePosition, State } from '../run/state.js'
+import type { State } from '../run/state.js'
 
 export type { Cursor, HasPassed }
 
@@ -14,8 +14,8 @@ export interface Stores {
   /** Whether other instances may own some of the destination's partitions. */
   isShared: boolean
   targetPartitions: number
-  /** Set where the source has the last record of every key that counts. */
-  callForRepair?: () => void
+  /** Shows the records that have been applied, in no order of partitions. Set if an earlier run applied some. */
+  readApplied?(visit: (record: Cursor) => void): Promise<void>
 }
 
 /**
@@ -33,9 +33,9 @@ export interface Applied {
 /**
  * Whether a replay lacks what the key gave. `place` is that of the record which gave it, if known. A former source's
  * is in none of this one's partitions. Where the record may have expired, nothing shows whether the key was deleted, and
- * it throws unless both are to go: on a compacted source, or if the user says so. `onKept` gets the key's last record.
+ * it throws unless both are to go: on a compacted source, or if the user says so.
  */
-export type IsGone = (key: Buffer, place?: Applied, onKept?: (last: SourcePosition) => void) => boolean
+export type IsGone = (key: Buffer, place?: Applied) => boolean
 
 /** For a logic whose state follows the source's live keys, and so can be put right when tombstones were missed. */
 export interface Repairable {

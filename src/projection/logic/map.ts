@@ -1,9 +1,10 @@
 import { identityOf } from '../../table/key-rules.js'
 import type { SourcePosition } from '../run/state.js'
 import type { MapOptions } from '../types.js'
-import { Claims } from './claims.js'
+import { bytesOf, Claims } from './claims.js'
 import { isForeign } from './fold.js'
 import type { Applier, Cursor, IsGone, Logic, Outcome, Stores } from './logic.js'
+import { recallPlaces } from './recall.js'
 import { hasPlace, isFrom, nameOf, placeOf, replaces } from './shares.js'
 import { checkResult, type UserCodecs, unlessFailing } from './user-records.js'
 
@@ -28,6 +29,7 @@ export function mapLogic(map: MapFunction, codecs: UserCodecs, readsState: boole
 
 function openMap(map: MapFunction, codecs: UserCodecs, stores: Stores, readsState: boolean): Applier {
   const { state, isShared } = stores
+  let { readApplied } = stores
   const identify = (sourceKey: Buffer): Buffer => identityOf(codecs.sourceKey, sourceKey)
   const claims = new Claims(stores, identify)
 
@@ -72,22 +74,29 @@ function openMap(map: MapFunction, codecs: UserCodecs, stores: Stores, readsStat
     if (held && isFrom(held, cursor)) return true
     const given = unlessFailing(() => mapped(cursor))
     if (!given && !readsState) return true
-    if (held && (hasPlace(held) || stores.callForRepair)) return false
+    if (held && hasPlace(held)) return false
     // A key that is kept may have no place, so only its value shows which record it is from.
     const key = keptUnder(cursor)
-    const kept = held?.value ?? (held || !claims.isClaimed(key) ? state.get(key) : undefined)
-    if (!given) return !kept
-    if (!given.key.equals(key)) return false
-    return given.value === null ? !kept : kept?.equals(Buffer.from(given.value)) === true
+    return (!given || given.key.equals(key)) && claims.isKeptAs(key, held, bytesOf(given?.value ?? null))
+  }
+
+  function keptBy(cursor: Cursor): Buffer | null | 'passed' | undefined {
+    if (cursor.group.valueLength[cursor.index] < 0) return undefined
+    const given = unlessFailing(() => mapped(cursor))
+    if (given?.key.equals(cursor.group.key(cursor.index) as Buffer)) return bytesOf(given.value)
+    return given || readsState ? undefined : 'passed'
+  }
+
+  /** Once is enough, since the keys that are kept in this run have their places. */
+  async function settle(): Promise<void> {
+    if (!readApplied || claims.blindSinceMs === undefined) return
+    await recallPlaces({ state, claims, readApplied, identityOf: codecs.sourceIdentity, keptBy }, claims.blindSinceMs)
+    readApplied = undefined
   }
 
   async function dropMissing(isGone: IsGone): Promise<void> {
-    // The scan has the state pointing at the key. With its place, a later claim on it needs no repair.
-    const learn = (last: SourcePosition): void => {
-      if (readsState) state.place = last
-    }
     await state.scan((key) => {
-      if (!claims.isClaimed(key) && isGone(identify(key), undefined, learn)) state.set(key, null)
+      if (!claims.isClaimed(key) && isGone(identify(key))) state.set(key, null)
     })
     claims.retractAll(await claims.shares.findGone(isGone))
   }
@@ -138,5 +147,5 @@ function openMap(map: MapFunction, codecs: UserCodecs, stores: Stores, readsStat
 
   const applyAgain = (cursor: Cursor): Outcome => apply(cursor, true)
   const repairable = { keyOf: codecs.sourceIdentity, reflects, dropMissing, applyAgain }
-  return { start: (isMoved) => claims.load(isMoved), apply, setAside, forgetBelow, repairable }
+  return { start: (isMoved) => claims.load(isMoved), apply, setAside, settle, forgetBelow, repairable }
 }

@@ -58,14 +58,11 @@ export class SourceKeys implements Repair {
     const hasAnyExpired =
       [...stretches.values()].some(({ start }) => start > 0) ||
       (!dropsExpired && (await wasLostBeforeCopy(cluster, this.#job, await cluster.topic(from), cluster.closed)))
-    await this.#repairable.dropMissing((key, place, onKept) => {
+    await this.#repairable.dropMissing((key, place) => {
       const copies = this.#copiesOf(key)
       const winner = liveWinnerOf(copies)
       const stretch = place && stretches.get(place.partition)
-      if (winner?.value?.length === 0 && (!stretch || reach(copies, place))) {
-        onKept?.(winner)
-        return false
-      }
+      if (winner?.value?.length === 0 && (!stretch || reach(copies, place))) return false
       // Of a former source's key, the repartition has copied the last record or none.
       const mayHaveExpired = stretch ? place.offset < stretch.start : hasAnyExpired && !(place && winner)
       if (mayHaveExpired && !dropsExpired) throw deletesUnknown(from)

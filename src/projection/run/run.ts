@@ -24,7 +24,7 @@ import { type Resumption, resume } from '../resume/resume.js'
 import { Turns, wasAppliedOutOfTurn } from './out-of-turn.js'
 import { Output, type OwnedPartitions } from './output.js'
 import { Processor, Uncommitted } from './processor.js'
-import { openSource } from './source.js'
+import { openSource, scanSource } from './source.js'
 import { State } from './state.js'
 
 export interface Committed {
@@ -110,7 +110,9 @@ async function relayRecords(
   const { partitions, isShared } = plan
   const { output, stores, ledgerId, since, isMoved, positions: saved } = restored
   const { state, ledger } = stores
-  const applier = logic.open({ ...stores, callForRepair: job.followsState ? () => source.suspectAll() : undefined })
+  const readApplied: Stores['readApplied'] = (visit) =>
+    scanSource(cluster, job, { to: applied(), signal: interrupt }, visit)
+  const applier = logic.open([...saved.values()].some(({ offset }) => offset > 0) ? { ...stores, readApplied } : stores)
   const processor = new Processor(job, applier)
   const { repairable } = applier
   let repair: SourceKeys | undefined
