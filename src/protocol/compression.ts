@@ -2,7 +2,7 @@ import { promisify } from 'node:util'
 import { KeyfoldError, problemOf } from '../base/errors.js'
 import { lazyModule } from '../base/lazy.js'
 import { MAX_DECOMPRESSED_BYTES, MAX_REUSED_BATCH_BYTES } from './limits.js'
-import { decodeLz4, isBareLz4, LZ4_SLACK_BYTES, lz4Bound, lz4FrameOf } from './lz4.js'
+import { decodeLz4, isBareLz4, LZ4_SLACK_BYTES, lz4Bound } from './lz4.js'
 import { viewOf, WireReader } from './wire.js'
 import { compressZstd, decompressZstd, loadZstd } from './zstd.js'
 
@@ -77,8 +77,7 @@ export const COMPRESS_ASIDE: Partial<Record<Compression, (data: Buffer) => Promi
   // In one piece, since each piece waits for a turn of the event loop.
   gzip: (data) => promisify(zlib().gzip)(data, { chunkSize: Math.max(data.length, 1024) }),
   snappy: (data) => snappy().compress(data),
-  // The library's own frames take half as long again, for the megabytes of buffers that each one is given.
-  lz4: async (data) => lz4FrameOf(await lz4().compress(data)) ?? lz4().compressFrame(data),
+  lz4: (data) => lz4().compressFrame(data),
 }
 
 export function decompress(compression: Compression, data: Buffer): Buffer {

@@ -79,18 +79,3 @@ function decodeBlock(from: DataView, start: number, end: number, to: DataView, f
     out += length
   }
 }
-
-/** Frame headers for blocks of up to 64 KiB, 256 KiB, 1 MiB and 4 MiB. The last byte of each is its checksum. */
-const FRAME_HEADERS = ['04224d18604082', '04224d186050fb', '04224d18606051', '04224d18607073'].map((hex) =>
-  Buffer.from(hex, 'hex'),
-)
-const END_MARK = Buffer.alloc(4)
-
-/** Makes a frame of a block that starts with its uncompressed length. Undefined if no frame can hold it. */
-export function lz4FrameOf(block: Buffer): Buffer | undefined {
-  const size = block.length - 4
-  const header = FRAME_HEADERS.find((_, at) => Math.max(size, block.readUInt32LE(0)) <= 65536 * 4 ** at)
-  if (!header) return undefined
-  block.writeUInt32LE(size, 0)
-  return Buffer.concat([header, block, END_MARK])
-}
