@@ -46,23 +46,14 @@ export const MIN_INDEX_FILE_SEGMENT_BYTES = 1 * MiB
 /** One read of a scan: large enough to hide the call, and small enough to be parsed while still in cache. */
 export const SCAN_BYTES = 1 * MiB
 
-/** The same for the cleaner, which would otherwise wait for reads while it passes over replaced records. */
-export const CLEANER_READ_BYTES = 2 * MiB
-
 /** Buffers kept for reuse, once for reads and once for requests. Two connections at their limit churn through no more. */
 export const MAX_POOLED_BYTES = 32 * MiB
 
 /** How long a scan keeps the event loop. A produce takes several turns of it, and each may wait this long. */
 export const SLICE_MS = 0.2
 
-/** Uncompressed batches between two looks at the time, which costs as much as a small batch does. */
-export const UNTIMED_BYTES = 4 * KiB
-
 /** The cleaner syncs this much at a time, so that an append's fsync never queues behind a large one. */
 export const CLEANER_WRITE_BYTES = 512 * KiB
-
-/** The same while no producer waits. */
-export const CLEANER_MAX_UNSYNCED_BYTES = 4 * MiB
 
 /** A removed segment is freed this much at a time, which takes a disk well under a millisecond. */
 export const FREE_STEP_BYTES = 4 * MiB

@@ -3,7 +3,7 @@ import { KeyIndex } from '../../keys/key-index.js'
 import { Attribute, attributes, baseOffset, producerId } from '../../protocol/batch.js'
 import type { TopicConfig } from '../../protocol/topic-config.js'
 import { damagedFile } from '../errors.js'
-import { ABORTED_WINDOW_OFFSETS, CLEANER_READ_BYTES, MAX_TIMESTAMP } from '../limits.js'
+import { ABORTED_WINDOW_OFFSETS, MAX_TIMESTAMP } from '../limits.js'
 import type { PartitionState } from '../partition-state.js'
 import { abortedTest } from '../read/aborted.js'
 import { type Scan, scanBatches } from '../segment/scan.js'
@@ -77,8 +77,8 @@ function rest({ state }: Pass): Promise<unknown> {
   return state.context.disk.busyAppenders > 0 ? setTimeout(1) : setImmediate()
 }
 
-function manners(pass: Pass): Pick<Scan, 'opensBatches' | 'readBytes' | 'signal' | 'rest'> {
-  return { opensBatches: true, readBytes: CLEANER_READ_BYTES, signal: pass.signal, rest: () => rest(pass) }
+function manners(pass: Pass): Pick<Scan, 'opensBatches' | 'signal' | 'rest'> {
+  return { opensBatches: true, signal: pass.signal, rest: () => rest(pass) }
 }
 
 async function mapDirtyKeys(pass: Pass, map: CleanerOffsetMap): Promise<void> {

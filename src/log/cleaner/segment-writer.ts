@@ -2,7 +2,7 @@ import { batchSize } from '../../protocol/batch.js'
 import { viewOf } from '../../protocol/wire.js'
 import { type Disk, writeFully } from '../disk/disk.js'
 import type { OpenFile } from '../disk/file-system.js'
-import { CLEANER_MAX_UNSYNCED_BYTES, CLEANER_WRITE_BYTES, CLEANER_WRITES_IN_FLIGHT } from '../limits.js'
+import { CLEANER_WRITE_BYTES, CLEANER_WRITES_IN_FLIGHT } from '../limits.js'
 import type { Segment } from '../segment/segment.js'
 
 /** Collects the cleaner's batches in a buffer, and writes and syncs full ones while the next fills. */
@@ -16,7 +16,6 @@ export class SegmentWriter {
   readonly #bufferBytes: number
   #file: OpenFile | undefined
   #sentBytes = 0
-  #syncedBytes = 0
   /** Oldest first. Each follows the one before, and fails if that one does. */
   readonly #writes: Promise<void>[] = []
 
@@ -78,10 +77,6 @@ export class SegmentWriter {
     this.#file ??= await this.#disk.fs.open(this.segment.path, 'w+')
     await writeFully(this.#file, [buffer.subarray(0, length)], position)
     this.#disk.buffers.give(buffer)
-    // Small syncs are for the producers' sake. With none waiting and more to write, one sync can cover several.
-    const isBehind = this.#sentBytes > position + length && this.#disk.busyAppenders === 0
-    if (isBehind && position + length - this.#syncedBytes < CLEANER_MAX_UNSYNCED_BYTES) return
     await this.#file.datasync()
-    this.#syncedBytes = position + length
   }
 }

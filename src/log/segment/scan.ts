@@ -1,8 +1,6 @@
 import { setImmediate } from 'node:timers/promises'
 import { isKeyfoldError, type KeyfoldError } from '../../base/errors.js'
 import {
-  Attribute,
-  attributes,
   BATCH_HEADER_BYTES,
   baseOffset,
   batchSize,
@@ -16,7 +14,7 @@ import { prepareCompression } from '../../protocol/compression.js'
 import { viewOf } from '../../protocol/wire.js'
 import type { BufferPool } from '../disk/buffer-pool.js'
 import { damagedFile } from '../errors.js'
-import { SCAN_BYTES, SLICE_MS, UNTIMED_BYTES } from '../limits.js'
+import { SCAN_BYTES, SLICE_MS } from '../limits.js'
 
 interface ScannedFile {
   readonly path: string
@@ -29,8 +27,6 @@ export interface Scan {
   to: number
   /** Check each batch's CRC, and that offsets rise. */
   verify?: boolean
-  /** Of one read. By default `SCAN_BYTES`. */
-  readBytes?: number
   /** `visit` will open the batches, so their codecs must be loaded. */
   opensBatches?: boolean
   signal?: AbortSignal
@@ -86,7 +82,7 @@ async function readChunk(file: ScannedFile, position: number, to: number, bytes 
 export async function scanBatches(file: ScannedFile, scan: Scan): Promise<boolean> {
   const readAhead = (position: number): Promise<Chunk> | undefined => {
     if (position >= scan.to) return undefined
-    const chunk = readChunk(file, position, scan.to, scan.readBytes)
+    const chunk = readChunk(file, position, scan.to)
     chunk.catch(() => {}) // It is awaited later.
     return chunk
   }
@@ -98,16 +94,12 @@ export async function scanBatches(file: ScannedFile, scan: Scan): Promise<boolea
       const { buffer, view, end } = await ahead
       ahead = readAhead(position + end)
       let sliceEndMs = 0
-      let untimedBytes = UNTIMED_BYTES
       let goesOn = true
       for (let at = 0; at < end && goesOn; ) {
-        if (untimedBytes >= UNTIMED_BYTES) {
-          untimedBytes = 0
-          if (performance.now() >= sliceEndMs) {
-            if (at > 0) await (scan.rest ?? setImmediate)()
-            scan.signal?.throwIfAborted()
-            sliceEndMs = performance.now() + SLICE_MS
-          }
+        if (performance.now() >= sliceEndMs) {
+          if (at > 0) await (scan.rest ?? setImmediate)()
+          scan.signal?.throwIfAborted()
+          sliceEndMs = performance.now() + SLICE_MS
         }
         if (scan.verify) {
           if (!hasValidCrc(view, at)) throw damagedBatch(file, position, 'fails its CRC')
@@ -119,7 +111,6 @@ export async function scanBatches(file: ScannedFile, scan: Scan): Promise<boolea
         const outcome = scan.visit(buffer, view, at)
         goesOn = outcome === true || (await outcome) !== false
         const size = batchSize(view, at)
-        untimedBytes += attributes(view, at) & Attribute.compression ? UNTIMED_BYTES : size
         at += size
         position += size
       }
