@@ -16,7 +16,7 @@ import {
 import { MAX_COLUMNS } from '../limits.js'
 import type { Column, Columns } from '../read/schema.js'
 import { ColumnTypes } from './column-types.js'
-import { Cells, isSameList, RowLayout, textOf } from './layout.js'
+import { Cells, textOf } from './layout.js'
 import { type OutputField, Picks } from './picks.js'
 import { placeholderTest } from './placeholder.js'
 import { type HeldRow, type RowImage, UnchangedValues } from './toast.js'
@@ -45,8 +45,6 @@ export class Rows {
   readonly #isPlaceholder: (value: unknown) => boolean
   /** The schemaless columns that have held what may be a decimal, and whether other text can't clear them. */
   readonly #suspects = new Map<string, boolean>()
-  /** Of the last key of several columns: their names as they came, and sorted. */
-  #composite = { names: [] as readonly string[], order: [] as number[], layout: new RowLayout([]) }
 
   constructor({ columns, types, trustDefaults = false, placeholder }: DebeziumOptions) {
     if (placeholder === '' || placeholder === 'hex:') {
@@ -78,7 +76,8 @@ export class Rows {
     }
     if (hasId) this.traits.add(ID, DOCUMENT_ID | TEXT)
     this.unchanged.keyColumns = names
-    if (cells && names.length !== 1) return this.#compositeKey(cells)
+    if (cells && names.length !== 1)
+      return canonicalJson(Object.fromEntries(names.map((name, at) => [name, values[at]])))
     const key = cells ? values[0] : payload
     if (key === null) throw keyMissing()
     if (typeof key !== 'string') return Number.isSafeInteger(key) ? String(key) : canonicalJson(key)
@@ -139,16 +138,6 @@ export class Rows {
     if (!isUnsigned) return converted
     this.traits.add(name, UNSIGNED)
     return unsignedLong(converted)
-  }
-
-  /** What `canonicalJson` gives, sooner. */
-  #compositeKey({ names, values }: Cells): string {
-    if (!isSameList(names, this.#composite.names)) {
-      const sorted = names.toSorted()
-      this.#composite = { names, order: sorted.map((name) => names.indexOf(name)), layout: new RowLayout(sorted) }
-    }
-    const { layout, order } = this.#composite
-    return layout.join(order.map((at) => canonicalText(values[at])))
   }
 
   /** Converts a value, or notes in `row` that the earlier state must be asked about it. */
@@ -228,9 +217,6 @@ export class Rows {
 }
 
 const isDocument = ({ database, isFlattened }: RowImage): boolean => database.hasDocuments === true && !isFlattened
-
-const canonicalText = (value: unknown): string =>
-  typeof value === 'string' || Number.isSafeInteger(value) ? textOf(value) : canonicalJson(value)
 
 function documentOf({ after, database }: RowImage): unknown {
   if (typeof after === 'string') return parseJson(after)
