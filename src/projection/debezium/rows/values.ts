@@ -21,24 +21,12 @@ export const unsignedLong: Convert = (value) =>
 const MAX_DECIMAL_LENGTH = 90_000
 const MAX_SCALE = 131_072
 const BASE64 = /^[A-Za-z0-9+/]{2,}={0,2}$/
-const SEXTETS = Int8Array.from(
-  { length: 128 },
-  (_, code) => Buffer.from(`AAA${String.fromCharCode(code)}`, 'base64')[2],
-)
 const SECONDS_PER_DAY = 86_400
 
-/** Big-endian two's complement. Up to eight characters, which is most, it needs neither a buffer nor a bigint. */
-function unscaledOf(base64: string): number | bigint {
-  if (base64.length > 8) {
-    const bytes = Buffer.from(base64, 'base64')
-    return BigInt.asIntN(8 * bytes.length, BigInt(`0x${bytes.toString('hex')}`))
-  }
-  const first = SEXTETS[base64.charCodeAt(0)]
-  let number = first < 32 ? first : first - 64
-  let length = 1
-  for (; length < base64.length && base64[length] !== '='; length++)
-    number = 64 * number + SEXTETS[base64.charCodeAt(length)]
-  return Math.floor(number / (1 << ((6 * length) % 8)))
+/** Big-endian two's complement. */
+function unscaledOf(base64: string): bigint {
+  const bytes = Buffer.from(base64, 'base64')
+  return BigInt.asIntN(8 * bytes.length, BigInt(`0x${bytes.toString('hex')}`))
 }
 
 export function decimal(scale: number): Convert {
@@ -103,20 +91,7 @@ function clockText(seconds: number): string {
 /** The calendar repeats every 400 years, which reaches years beyond those of `Date`. */
 const DAYS_PER_ERA = 146_097
 
-/** A table's dates lie close together. By the lowest bits of the day's number. */
-const recentDays = new Array<{ days: number; text: string } | undefined>(4096).fill(undefined)
-
 function dayText(days: number): string {
-  const slot = days & (recentDays.length - 1)
-  let recent = recentDays[slot]
-  if (recent?.days !== days) {
-    recent = { days, text: spellDay(days) }
-    recentDays[slot] = recent
-  }
-  return recent.text
-}
-
-function spellDay(days: number): string {
   const eras = Math.floor(days / DAYS_PER_ERA)
   const day = new Date((days - eras * DAYS_PER_ERA) * SECONDS_PER_DAY * 1000)
   const year = day.getUTCFullYear() + 400 * eras
