@@ -290,7 +290,7 @@ export class Cluster {
         if (isGone(topic, index, failures)) throw partitionGone(name, index)
         const leader = this.leaderOf(topic, index)
         if (!leader) throw kafkaError(Code.LeaderNotAvailable, `reach partition ${index} of "${name}"`)
-        byLeader.set(leader, [...(byLeader.get(leader) ?? []), topic.partitions[index]])
+        if (!byLeader.get(leader)?.push(topic.partitions[index])) byLeader.set(leader, [topic.partitions[index]])
       }
       return (await Promise.all([...byLeader].map(([leader, led]) => ask(leader, led)))).flat()
     }, signal)

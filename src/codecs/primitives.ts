@@ -11,6 +11,12 @@ export function decodeUtf8(bytes: Buffer): string {
   return text
 }
 
+/** Text straight from a larger buffer, which spares a view per record. */
+export function textAt(buffer: Buffer, start: number, length: number): string {
+  const text = buffer.toString('utf8', start, start + length)
+  return text.includes('\ufffd') ? decodeUtf8(buffer.subarray(start, start + length)) : text
+}
+
 /** UTF-8 text, as Java's StringSerializer writes it. */
 export function string(): Codec<string> {
   return {

@@ -11,7 +11,7 @@ import type { Logger } from '../../base/logger.js'
 import type { Codec } from '../../codecs/codec.js'
 import { parseJson } from '../../codecs/exact-json.js'
 import { decodeJson } from '../../codecs/json.js'
-import { decodeUtf8 } from '../../codecs/primitives.js'
+import { decodeUtf8, textAt } from '../../codecs/primitives.js'
 import { withSchemaIdHeader } from '../../codecs/registry/frame.js'
 import type { RecordGroup } from '../../protocol/records.js'
 import { bytesFor, copyHeaders, type Role } from '../read/record-schemas.js'
@@ -213,11 +213,7 @@ function decodeAt<T>(
   length: number,
 ): T | null {
   if (length < 0) return null
-  if ((codec.decode as unknown) === decodeUtf8 && !codec.prepareDecode) {
-    // Without a view of the bytes, which would cost as much as the string.
-    const text = group.buffer.toString(undefined, start, start + length)
-    if (!text.includes('\ufffd')) return text as T
-  }
+  if ((codec.decode as unknown) === decodeUtf8 && !codec.prepareDecode) return textAt(group.buffer, start, length) as T
   return codec.decode(bytesFor(codec, group, index, role) as Buffer)
 }
 

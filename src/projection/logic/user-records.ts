@@ -5,7 +5,7 @@ import { bytesFor, copyHeaders, prepareGroup, type Role } from '../../client/rea
 import { bindCodec, type Codec } from '../../codecs/codec.js'
 import { parseJson, stringifyJson } from '../../codecs/exact-json.js'
 import { json } from '../../codecs/json.js'
-import { decodeUtf8, string } from '../../codecs/primitives.js'
+import { string, textAt } from '../../codecs/primitives.js'
 import type { RecordGroup } from '../../protocol/records.js'
 import { identityOf } from '../../table/key-rules.js'
 import type { State } from '../run/state.js'
@@ -13,12 +13,6 @@ import type { CodecOptions, CommonProjectOptions, SourceRecord } from '../types.
 import type { Cursor } from './logic.js'
 
 type Options = Pick<CommonProjectOptions, 'from' | 'to'> & CodecOptions<unknown, unknown, unknown, unknown>
-
-/** Text straight from a larger buffer, which spares a view per record. */
-export function textAt(buffer: Buffer, start: number, length: number): string {
-  const text = buffer.toString('utf8', start, start + length)
-  return text.includes('\ufffd') ? decodeUtf8(buffer.subarray(start, start + length)) : text
-}
 
 function decodePart(codec: Codec<unknown>, { group, index }: Cursor, role: Role): unknown {
   return codec.decode(bytesFor(codec, group, index, role) as Buffer)

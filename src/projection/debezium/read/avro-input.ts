@@ -1,5 +1,5 @@
+import { textAt } from '../../../codecs/primitives.js'
 import { narrowInteger } from '../../../codecs/registry/dialect.js'
-import { textAt } from '../../logic/user-records.js'
 
 /** A varint of this many bytes has 49 bits, which a number holds exactly. */
 const EXACT_BYTES = 7

@@ -23,12 +23,6 @@ const MAX_SCALE = 131_072
 const BASE64 = /^[A-Za-z0-9+/]{2,}={0,2}$/
 const SECONDS_PER_DAY = 86_400
 
-/** Big-endian two's complement. */
-function unscaledOf(base64: string): bigint {
-  const bytes = Buffer.from(base64, 'base64')
-  return BigInt.asIntN(8 * bytes.length, BigInt(`0x${bytes.toString('hex')}`))
-}
-
 export function decimal(scale: number): Convert {
   return (value) => {
     if (typeof value === 'number' || typeof value === 'bigint') {
@@ -41,7 +35,8 @@ export function decimal(scale: number): Convert {
       typeof value === 'string' && value.length <= MAX_DECIMAL_LENGTH && value.length % 4 === 0 && BASE64.test(value)
     if (!isUsable || !(Number.isInteger(scale) && Math.abs(scale) <= MAX_SCALE))
       throw valueMalformed('A decimal is malformed.')
-    const unscaled = unscaledOf(value)
+    const bytes = Buffer.from(value, 'base64')
+    const unscaled = BigInt.asIntN(8 * bytes.length, BigInt(`0x${bytes.toString('hex')}`))
     const digits = String(unscaled < 0 ? -unscaled : unscaled)
     const sign = unscaled < 0 ? '-' : ''
     if (scale <= 0) return digits === '0' ? digits : sign + digits + '0'.repeat(-scale)
