@@ -9,7 +9,7 @@ import type { RecordGroup } from '../../../protocol/records.js'
 import { isFields } from '../../logic/merge-patch.js'
 import { invalidEvent, settingNeeded } from '../errors.js'
 import { MAX_SCHEMAS } from '../limits.js'
-import { Cells, numberIn, type RowLayout } from '../rows/layout.js'
+import { Cells, type RowLayout } from '../rows/layout.js'
 import { connectAvro, type DecodedAvro } from './avro.js'
 import { type ConnectSchema, type EventSchema, shapeOf } from './schema.js'
 
@@ -51,12 +51,12 @@ function parseUsualEnvelope(text: string, layout: RowLayout | undefined): unknow
   const source = {
     connector: 'postgresql',
     name: match[1],
-    ts_ms: numberIn(match[2]),
+    ts_ms: Number(match[2]),
     snapshot: match[3],
     db: match[4],
     schema: match[5],
     table: match[6],
-    lsn: numberIn(match[7]),
+    lsn: Number(match[7]),
   }
   return { before: null, after: cells ?? JSON.parse(text.slice(ROW_AT, rowEnd)), source, op: match[8] }
 }

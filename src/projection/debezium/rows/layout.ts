@@ -35,14 +35,8 @@ export class Cells {
   textAt(at: number): string {
     const value = this.values[at]
     const text = this.texts?.[at + 1]
-    return text === undefined || (typeof value === 'number' && isFraction(text)) ? textOf(value) : text
+    return text === undefined || (typeof value === 'number' && text.includes('.')) ? textOf(value) : text
   }
-}
-
-/** For a number's few characters, a loop is quicker than `includes`. */
-function isFraction(text: string): boolean {
-  for (let at = 1; at < text.length; at++) if (text.charCodeAt(at) === 0x2e) return true
-  return false
 }
 
 export function textOf(value: unknown): string {
@@ -61,19 +55,8 @@ function parseCell(text: string, hasEscapes: boolean): unknown {
     case 'f':
       return false
     default:
-      return numberIn(text)
+      return Number(text)
   }
-}
-
-/** Whole numbers are most, and `Number` is slow at them. */
-export function numberIn(text: string): number {
-  let number = 0
-  for (let at = 0; at < text.length; at++) {
-    const digit = text.charCodeAt(at) - 0x30
-    if (digit < 0 || at === 15) return Number(text)
-    number = 10 * number + digit
-  }
-  return number
 }
 
 /** The JSON of objects that have the same fields in the same order. */
