@@ -2,6 +2,7 @@ import type { Address } from '../base/address.js'
 import { abortable, sharedController, sleep } from '../base/async.js'
 import { type Clock, systemClock } from '../base/clock.js'
 import { isKeyfoldError, KeyfoldError, problemOf } from '../base/errors.js'
+import { groupBy } from '../base/group-by.js'
 import { type Logger, silentLogger } from '../base/logger.js'
 import type { Api, ResponseOf } from '../protocol/api.js'
 import { Code } from '../protocol/codes.js'
@@ -285,14 +286,14 @@ export class Cluster {
   ): Promise<T[]> {
     return this.retry(async (failures) => {
       const topic = (failures === 0 && this.knownTopic(name)) || (await this.refreshTopic(name))
-      const byLeader = new Map<BrokerNode, PartitionMetadata[]>()
-      for (const index of partitions) {
+      const byLeader = groupBy(partitions, (index) => {
         if (isGone(topic, index, failures)) throw partitionGone(name, index)
         const leader = this.leaderOf(topic, index)
         if (!leader) throw kafkaError(Code.LeaderNotAvailable, `reach partition ${index} of "${name}"`)
-        if (!byLeader.get(leader)?.push(topic.partitions[index])) byLeader.set(leader, [topic.partitions[index]])
-      }
-      return (await Promise.all([...byLeader].map(([leader, led]) => ask(leader, led)))).flat()
+        return leader
+      })
+      const metadataOf = (index: number): PartitionMetadata => topic.partitions[index]
+      return (await Promise.all([...byLeader].map(([leader, led]) => ask(leader, led.map(metadataOf))))).flat()
     }, signal)
   }
 
